@@ -1,0 +1,13 @@
+from . import descent as descent
+from . import linear as linear
+from . import problems as problems
+from . import rkhs as rkhs
+from .checks import InputError as InputError
+from .linear import InformationKernel as InformationKernel
+from .linear import LinearSystem as LinearSystem
+from .linear import PathConstraint as PathConstraint
+from .linear import TrajectoryKernel as TrajectoryKernel
+from .linear import Waypoint as Waypoint
+from .linear import log_likelihood as log_likelihood
+from .linear import smooth as smooth
+from .linear import solve_lq as solve_lq

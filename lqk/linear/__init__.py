@@ -1,0 +1,5 @@
+"""Linear systems: Riccati flows, their two kernels, smoothing and LQ control."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
