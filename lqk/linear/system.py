@@ -1,0 +1,290 @@
+"""The linear stochastic system that every estimator here takes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from lqk import checks
+from lqk.checks import Array, InputError
+
+Matrix = ArrayLike | Callable[[float], ArrayLike]
+MAX_STATES = 500
+_ROUNDING = 1e-10  # what a covariance scaled to unit diagonal may lack in symmetry or sign
+
+
+class Prior(NamedTuple):
+    """The initial covariance: `cov`, plus an infinite variance on each `diffuse` state."""
+
+    cov: Array
+    diffuse: NDArray[np.bool_]
+
+
+class LinearSystem:
+    """The system ``dx = F x dt + G dw``, observed as ``H x`` plus noise.
+
+    Each of `F`, `G`, `H`, `Q` and `R` is an array-like, or a callable that takes a time and
+    returns one. A number stands for a 1 x 1 matrix, or as a covariance for a multiple of the
+    identity. ``a + b`` is the system whose output is the sum of two independent systems' outputs:
+    their states are stacked, and each keeps its own prior.
+
+    Parameters
+    ----------
+    F : (n, n)
+        The drift.
+    G : (n, m) or (n,), optional
+        How the process noise enters. The identity by default.
+    H : (p, n) or (n,), optional
+        What is observed. The identity by default.
+    Q : (m, m), optional
+        The intensity of the process noise w. The identity by default.
+    R : (p, p), optional
+        The noise intensity of a continuous record. Samples take their own `noise` instead.
+    Pi0 : (n, n), "diffuse" or "stationary"
+        The covariance of the state at the first time. "diffuse" is the exact limit of an infinite
+        variance; "stationary" solves ``F P + P F' + G Q G' = 0``.
+
+    Attributes
+    ----------
+    F, G, H, Q, R : ndarray or callable
+        Read-only matrices, or callables that return one. `R` may be None.
+
+    Examples
+    --------
+    >>> LinearSystem(F=[[0, 1], [0, 0]], G=[0, 1], H=[1, 0], Q=0.1) + LinearSystem(F=-1, Pi0=2)
+    LinearSystem(states=3, outputs=1, prior='diffuse + given')
+    """
+
+    def __init__(
+        self,
+        F: Matrix,
+        G: Matrix | None = None,
+        H: Matrix | None = None,
+        Q: Matrix | None = None,
+        R: Matrix | None = None,
+        Pi0: ArrayLike | Literal["diffuse", "stationary"] = "diffuse",
+    ) -> None:
+        self._parts: tuple[_Part, ...] = (_Part({"F": F, "G": G, "H": H, "Q": Q, "R": R}, Pi0),)
+
+    def __add__(self, other: LinearSystem) -> LinearSystem:
+        if not isinstance(other, LinearSystem):
+            return NotImplemented
+        total = object.__new__(LinearSystem)
+        total._parts = self._parts + other._parts
+        if not total.varies("F", "H"):
+            total.evaluate("H", [0.0])
+        return total
+
+    def __radd__(self, other: int) -> LinearSystem:
+        return self if other == 0 else NotImplemented  # where the built-in `sum` starts
+
+    def __repr__(self) -> str:
+        prior = " + ".join(part.prior_kind for part in self._parts)
+        if varying := [name for name in "FGHQR" if self.varies(name)]:
+            return f"LinearSystem(time-varying {', '.join(varying)}, prior={prior!r})"
+        outputs, states = self.evaluate("H", [0.0]).shape[1:]
+        return f"LinearSystem(states={states}, outputs={outputs}, prior={prior!r})"
+
+    F = property(lambda self: self._attribute("F"))
+    G = property(lambda self: self._attribute("G"))
+    H = property(lambda self: self._attribute("H"))
+    Q = property(lambda self: self._attribute("Q"))
+    R = property(lambda self: self._attribute("R") if self.has_R else None)
+
+    @property
+    def has_R(self) -> bool:
+        """Whether the noise intensity of a continuous record was given."""
+        return any(part.given["R"] is not None for part in self._parts)
+
+    def varies(self, *names: str) -> bool:
+        """Return whether any of the named matrices, by default any at all, depends on time."""
+        return any(callable(part.given[name]) for part in self._parts for name in names or "FGHQR")
+
+    def evaluate(self, name: str, times: ArrayLike) -> Array:
+        """Return a matrix at several times, checked for shape, finiteness and sign.
+
+        Parameters
+        ----------
+        name : {"F", "G", "H", "Q", "R", "GQG"}
+            The matrix. "GQG" is ``G Q G'``. An `R` that was not given is zero.
+        times : (N,)
+            At least one time. Callables are called at these times only.
+
+        Returns
+        -------
+        ndarray
+            Of shape (N, rows, columns), or (1, rows, columns) if the matrix is constant.
+        """
+        at = np.asarray(times, dtype=np.float64).ravel()
+        stacks = [part.evaluate(name, at) for part in self._parts]
+        if len(stacks) == 1:
+            return stacks[0]
+        if name not in ("H", "R"):
+            return _block_diagonal(stacks)
+        if len(outputs := {stack.shape[1] for stack in stacks}) > 1:
+            raise InputError(f"H must have as many rows in each term of a sum; received {outputs}")
+        if name == "R":
+            return sum(stacks[1:], stacks[0])
+        length = max(map(len, stacks))
+        return np.concatenate([s.repeat(length // len(s), axis=0) for s in stacks], axis=2)
+
+    def prior(self, t0: float = 0.0) -> Prior:
+        """Return the prior of a state that starts at time `t0`."""
+        covs, flags = zip(*(part.prior(t0) for part in self._parts), strict=True)
+        return Prior(_block_diagonal([cov[None] for cov in covs])[0], np.concatenate(flags))
+
+    def _attribute(self, name: str) -> Array | Callable[[float], Array]:
+        # A default takes its size from other matrices, which may be callables of unknown size.
+        if self.varies(name) or any(part.size_unknown(name) for part in self._parts):
+            return lambda t: self.evaluate(name, [t])[0]
+        return _frozen(self.evaluate(name, [0.0])[0])
+
+
+def covariances(name: str, stack: Array, where: Callable[[int], str] = lambda _: "") -> Array:
+    """Return a stack of matrices made exactly symmetric, or refuse one that is no covariance.
+
+    The test does not depend on units. `where` words the position of an index, for the message.
+    """
+    if stack.shape[1] != stack.shape[2]:
+        raise InputError(f"{name} must be square; received shape {stack.shape[1:]}")
+    variances = stack.diagonal(axis1=1, axis2=2)
+    bad, fault = (variances < 0).any(axis=1), "positive semidefinite"
+    if stack.shape[1] > 1 and not bad.any():
+        deviations = np.sqrt(variances)
+        scale = deviations[:, :, None] * deviations[:, None, :]
+        if (bad := (abs(stack - stack.mT) > _ROUNDING * (scale + abs(stack))).any((1, 2))).any():
+            fault = "symmetric"
+        elif not (bad := (abs(stack) > (1 + _ROUNDING) * scale).any((1, 2))).any():
+            stack = (stack + stack.mT) / 2
+            correlation = stack / np.where(scale > 0, scale, 1)
+            unsure = abs(correlation).sum(axis=2).max(axis=1) > 2  # the rest are dominant diagonals
+            bad[unsure] = np.linalg.eigvalsh(correlation[unsure])[:, 0] < -_ROUNDING
+    if bad.any():
+        index = int(bad.argmax())
+        raise InputError(f"{name}{where(index)} must be {fault}; received {stack[index].tolist()}")
+    return stack
+
+
+class _Part:
+    """One term of a sum. Callables are never probed at a time that the user did not ask for."""
+
+    # The size that each axis of each matrix must have: n states, m noises, p outputs.
+    _AXES = {"F": "nn", "G": "nm", "H": "pn", "Q": "mm", "R": "pp", "Pi0": "nn"}  # noqa: RUF012
+
+    def __init__(self, given: dict[str, Matrix | None], Pi0: ArrayLike) -> None:
+        if given["F"] is None:
+            raise InputError("F must be a matrix or a callable of time; received None")
+        self.prior_kind = Pi0 if isinstance(Pi0, str) else "given"
+        if isinstance(Pi0, str) and Pi0 not in ("diffuse", "stationary"):
+            raise InputError(f"Pi0 must be a matrix, 'diffuse' or 'stationary'; received {Pi0!r}")
+        self.given = given = {**given, "Pi0": None if isinstance(Pi0, str) else Pi0}
+        # With no G or no H, the noises or the outputs are the states.
+        self.same_as = {"n": "n", "m": "nm"[given["G"] is not None]}
+        self.same_as["p"] = "np"[given["H"] is not None]
+        self.sizes: dict[str, int] = {}
+        self.constants = {
+            name: _frozen(self._checked(name, checks.array(name, value)[None]))
+            for name, value in given.items()
+            if (value is not None or (name == "Pi0" and not isinstance(Pi0, str)))
+            and (name == "Pi0" or not callable(value))
+        }
+        self.given.update(self.constants)
+        if self.prior_kind == "stationary":
+            self.stationary  # noqa: B018 (refuse an unstable F now)
+
+    def size_unknown(self, name: str) -> bool:
+        return any(self.same_as[axis] not in self.sizes for axis in self._AXES[name])
+
+    def evaluate(self, name: str, times: Array) -> Array:
+        if name == "GQG":
+            G = self.evaluate("G", times)
+            product = G @ self.evaluate("Q", times) @ G.mT
+            return (product + product.mT) / 2
+        if callable(function := self.given[name]):
+            stack = self._checked(name, _call(name, function, times), times)
+        else:
+            stack = self.constants.get(name, np.array([0.0 if name == "R" else 1.0]))
+        if stack.ndim == 3:
+            return stack
+        axis = self.same_as[self._AXES[name][0]]
+        if axis not in self.sizes:
+            self.evaluate({"n": "F", "m": "G", "p": "H"}[axis], times[:1])
+        return stack[:, None, None] * np.eye(self.sizes[axis])
+
+    def prior(self, t0: float) -> Prior:
+        if self.prior_kind == "stationary":
+            return Prior(self.stationary, np.zeros(len(self.stationary), dtype=bool))
+        cov = self.evaluate("Pi0", np.array([t0]))[0]
+        diffuse = self.prior_kind == "diffuse"
+        return Prior(cov * (not diffuse), np.full(len(cov), diffuse))
+
+    @cached_property
+    def stationary(self) -> Array:
+        from scipy.linalg import matrix_balance, solve_continuous_lyapunov
+
+        if any(callable(self.given[name]) for name in "FGQ"):
+            raise InputError("Pi0='stationary' needs constant F, G and Q; give Pi0 as a matrix")
+        F, (scale, _) = matrix_balance(self.constants["F"][0], permute=False, separate=True)
+        growth = np.linalg.eigvals(F).real.max()
+        if growth >= -4 * np.finfo(float).eps * abs(F).sum(axis=0).max():
+            raise InputError(
+                f"Pi0='stationary' needs a stable F, but F has an eigenvalue of real part "
+                f"{growth:.3g}; give Pi0 as a matrix or as 'diffuse'"
+            )
+        units = np.outer(scale, scale)
+        cov = units * solve_continuous_lyapunov(F, -self.evaluate("GQG", np.zeros(1))[0] / units)
+        return _frozen((cov + cov.T) / 2)
+
+    def _checked(self, name: str, stack: Array, times: Array | None = None) -> Array:
+        """Return a stack of matrices, or of numbers that stand for multiples of the identity."""
+        shape = stack.shape[1:]
+        is_covariance = name in ("Q", "R", "Pi0")
+        if len(shape) < 2:
+            stack = stack.reshape((len(stack), -1, 1) if name == "G" else (len(stack), 1, -1))
+        if stack.ndim != 3 or stack.size == 0:
+            raise InputError(f"{name} must be a matrix; received shape {shape}")
+        if shape or not is_covariance:
+            axes = [self.same_as[axis] for axis in self._AXES[name]]
+            sizes = {axes[1]: stack.shape[2], axes[0]: stack.shape[1], **self.sizes}
+            if (expected := (sizes[axes[0]], sizes[axes[1]])) != stack.shape[1:]:
+                raise InputError(f"{name} must have shape {expected}; received {shape}")
+            checks.count(f"each side of {name}", max(expected), most=MAX_STATES)
+            self.sizes = sizes
+        if not is_covariance:
+            return stack
+        stack = covariances(name, stack, lambda i: "" if times is None else f"({times[i]})")
+        return stack if shape else stack[:, 0, 0]
+
+
+def _call(name: str, function: Callable[[float], ArrayLike], times: Array) -> Array:
+    # Each value is copied at once, because a callable may fill and return the same buffer.
+    values = [v.copy() if isinstance(v := function(t), np.ndarray) else v for t in times.tolist()]
+    try:
+        return checks.array(name, values, copy=False)
+    except InputError:
+        for t, value in zip(times, values, strict=True):
+            if checks.array(f"{name}({t})", value).shape != np.shape(values[0]):
+                raise InputError(
+                    f"{name}({t}) must have shape {np.shape(values[0])}, as {name}({times[0]}) "
+                    f"has; received {np.shape(value)}"
+                ) from None
+        raise
+
+
+def _block_diagonal(stacks: Sequence[Array]) -> Array:
+    rows, columns = (sum(stack.shape[axis] for stack in stacks) for axis in (1, 2))
+    result = np.zeros((max(map(len, stacks)), rows, columns))
+    row = column = 0
+    for stack in stacks:
+        result[:, row : row + stack.shape[1], column : column + stack.shape[2]] = stack
+        row, column = row + stack.shape[1], column + stack.shape[2]
+    return result
+
+
+def _frozen(values: Array) -> Array:
+    values.flags.writeable = False
+    return values
