@@ -1,0 +1,1 @@
+"""Workloads, comparisons with peers, and the regression gate. See docs/benchmarks.md."""

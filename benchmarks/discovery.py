@@ -1,0 +1,49 @@
+"""Find workloads and comparisons in their area files, so that there is no registry to edit."""
+
+import importlib
+import pkgutil
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
+from functools import partial
+from typing import Any, Protocol, TypeVar
+
+
+class Named(Protocol):
+    @property
+    def name(self) -> str: ...
+
+
+Item = TypeVar("Item", bound=Named)
+
+
+def expand(
+    function: Callable[..., Any], variants: Mapping[str, Any] | None
+) -> Iterator[tuple[str, Callable[..., Any]]]:
+    """Yield the name ``area.function[_variant]`` and the set-up function of each variant."""
+    name = f"{function.__module__.rpartition('.')[2]}.{function.__name__}"
+    if variants is None:
+        yield name, function
+        return
+    for label, value in variants.items():
+        if not f"_{label}".isidentifier():
+            raise ValueError(f"{name}: variant {label!r} may hold only letters, digits and _")
+        yield f"{name}_{label}", partial(function, variant=value)
+
+
+def selected(name: str, patterns: Sequence[str]) -> bool:
+    """Tell whether a name starts with one of the shell patterns. No pattern selects all."""
+    return not patterns or any(fnmatchcase(name, f"{pattern}*") for pattern in patterns)
+
+
+def areas(package: str, patterns: Sequence[str] = ()) -> list[str]:
+    """List the area files of a package that the patterns can select, importing none of them."""
+    modules = pkgutil.iter_modules(importlib.import_module(package).__path__)
+    heads = [pattern.partition(".")[0] for pattern in patterns]
+    return [m.name for m in modules if not m.name.startswith("_") and selected(m.name, heads)]
+
+
+def load(package: str, area: str, kind: type[Item], patterns: Sequence[str] = ()) -> list[Item]:
+    """Import one area file and return the selected items that its decorators made."""
+    members = vars(importlib.import_module(f"{package}.{area}")).values()
+    items = [item for member in members if type(member) is tuple for item in member]
+    return [item for item in items if isinstance(item, kind) and selected(item.name, patterns)]

@@ -1,0 +1,30 @@
+"""The conditions of a measurement: one thread, on named hardware."""
+
+import os
+import platform
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+
+# Libraries read these when they are first imported.
+ONE_THREAD = {
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "MKL_NUM_THREADS": "1",
+    "VECLIB_MAXIMUM_THREADS": "1",
+    "NUMBA_NUM_THREADS": "1",
+    "RAYON_NUM_THREADS": "1",
+    "NPROC": "1",  # sizes XLA's thread pool
+    "XLA_FLAGS": "--xla_cpu_multi_thread_eigen=false",
+}
+
+
+def hardware() -> str:
+    """Describe this machine, without its host name."""
+    import cpuinfo
+
+    cpu = cpuinfo.get_cpu_info().get("brand_raw", platform.machine())
+    return (
+        f"{cpu}, {os.cpu_count()} cores (one thread used), "
+        f"{platform.system()}, Python {platform.python_version()}"
+    )
