@@ -1,0 +1,113 @@
+"""Adaptive quadrature of an integrand that depends on a function with unknown jumps and kinks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.polynomial import legendre
+
+from lqk.checks import Array
+
+ORDER = 16
+MOST_PANELS = 300_000
+EPS = float(np.finfo(float).eps)
+
+# Lobatto's rule samples a panel's ends, so no jump can hide between two panels.
+_NODES = np.r_[-1, legendre.Legendre.basis(ORDER).deriv().roots(), 1]
+_WEIGHTS = 1 / (ORDER * (ORDER + 1) * legendre.Legendre.basis(ORDER)(_NODES) ** 2)
+_TOP_COEFFICIENTS = np.linalg.inv(legendre.legvander(_NODES, ORDER))[-3:].T
+
+
+@dataclass(frozen=True)
+class Panels:
+    """Quadrature nodes, one row a panel, with the function and the integrands at each."""
+
+    nodes: Array
+    weights: Array
+    values: Array
+    integrands: Array  # (integrand, panel, node)
+
+    def integral(self, integrand: Array) -> float:
+        """Integrate what is given at the nodes."""
+        return float(np.sum(self.weights * integrand))
+
+    def errors(self, integrand: Array) -> Array:
+        """Estimate each panel's error by the highest terms of the integrand's Legendre series."""
+        return np.abs(integrand @ _TOP_COEFFICIENTS).sum(axis=-1) * self.weights.sum(axis=-1)
+
+
+def resolve(
+    function: Callable[[Array], Array],
+    integrands: Callable[[Array, Array], Array],
+    left: Array,
+    right: Array,
+    tolerance: float,
+) -> Panels:
+    """Split the panels until the stack `integrands(x, function(x))` is integrated to `tolerance`.
+
+    Refinement also ends at rounding error and at `MOST_PANELS`; `Panels.errors` tells the truth
+    in every case.
+    """
+    kept: list[Panels] = []
+    count, settled = len(left), 0.0
+    while True:
+        width = right - left
+        grain = 2 * EPS * np.maximum(np.abs(left), np.abs(right))
+        nodes = (left + right)[:, None] / 2 + width[:, None] / 2 * _NODES
+        # At a jump, each side reads its own limit.
+        inset = np.minimum(grain, width / 2)
+        nodes[:, 0], nodes[:, -1] = left + inset, right - inset
+        values = function(nodes)
+        new = Panels(nodes, width[:, None] * _WEIGHTS, values, integrands(nodes, values))
+        errors = new.errors(new.integrands).sum(axis=0)
+        rounding = 500 * EPS * width * np.abs(new.integrands).max(axis=-1).sum(axis=0)
+        rough = (errors > np.maximum(tolerance / count, rounding)) & (width > 8 * grain)
+        if settled + errors.sum() <= tolerance or count + rough.sum() > MOST_PANELS:
+            rough[:] = False
+        fine = ~rough
+        kept.append(Panels(nodes[fine], new.weights[fine], values[fine], new.integrands[:, fine]))
+        if fine.all():
+            return Panels(
+                np.concatenate([part.nodes for part in kept]),
+                np.concatenate([part.weights for part in kept]),
+                np.concatenate([part.values for part in kept]),
+                np.concatenate([part.integrands for part in kept], axis=1),
+            )
+        count, settled = count + rough.sum(), settled + errors[fine].sum()
+        cuts = _cuts(function, nodes[rough], values[rough])
+        left, right = np.r_[left[rough], cuts], np.r_[cuts, right[rough]]
+
+
+def _cuts(function: Callable[[Array], Array], nodes: Array, values: Array) -> Array:
+    """Choose where to split each panel: at a jump, found to the last bit, or else in the middle."""
+    cuts = nodes[:, ORDER // 2].copy()
+    rows = np.arange(len(nodes))
+    gap = np.abs(np.diff(values)).argmax(axis=1)
+    a, b = nodes[rows, gap], nodes[rows, gap + 1]
+    at_a, at_b = values[rows, gap], values[rows, gap + 1]
+    grain = EPS * np.abs(nodes).max(axis=1)
+    while len(rows):
+        middle = (a + b) / 2
+        at_middle, rise = function(middle), np.abs(at_b - at_a)
+        low = np.abs(at_middle - at_a) > np.abs(at_b - at_middle)
+        a, at_a = np.where(low, a, middle), np.where(low, at_a, at_middle)
+        b, at_b = np.where(low, middle, b), np.where(low, at_middle, at_b)
+        # Halving the bracket halves the rise of a smooth function, and leaves a jump whole.
+        jump = np.abs(at_b - at_a) > 0.75 * rise
+        found = jump & (b - a <= grain[rows])
+        cuts[rows[found]] = b[found]
+        rows, a, b, at_a, at_b = (part[jump & ~found] for part in (rows, a, b, at_a, at_b))
+    return cuts
+
+
+def subdivide(left: Array, right: Array, pieces: Array, breakpoints: Array) -> tuple[Array, Array]:
+    """Cut sorted, disjoint cells into about that many equal `pieces`, and at the `breakpoints`."""
+    counts = np.ceil(np.maximum(pieces, 1)).astype(int)
+    cell = np.repeat(np.arange(len(left)), counts)
+    share = (np.arange(len(cell)) - (np.cumsum(counts) - counts)[cell]) / counts[cell]
+    edges = np.unique(np.r_[left[cell] + share * (right - left)[cell], right, breakpoints])
+    owner = np.searchsorted(left, edges[:-1], side="right") - 1
+    inside = (owner >= 0) & (edges[:-1] < right[owner])
+    return edges[:-1][inside], edges[1:][inside]
