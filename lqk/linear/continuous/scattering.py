@@ -1,0 +1,389 @@
+"""The compiled arithmetic behind `steps`: short steps, and their composition.
+
+A step is a (4, n, n) array: the transition A, the noise Gramian W, the information Gramian M, and,
+in the first row of the last block, the diagonal of A - I. Keeping that diagonal apart preserves
+the digits of slow modes while a step short enough for the fast ones is doubled.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numba
+import numpy as np
+
+from lqk.checks import Array
+
+compiled = numba.njit(cache=True, error_model="numpy")
+internal = numba.njit(cache=True, error_model="numpy", no_cpython_wrapper=True)
+
+# The largest step, times the system's rate, that Gauss collocation with 1, 2, ... stages takes to
+# rounding error.
+REACH = (0.0, 0.0, 0.03, 0.15, 0.4, 0.8, 1.3, 2.0)
+STAGES = len(REACH)
+
+
+@internal
+def _product(left: Array, right: Array) -> Array:
+    return np.dot(left, right)
+
+
+@internal
+def _transpose(matrix: Array) -> Array:
+    result = np.empty((matrix.shape[1], matrix.shape[0]))
+    for i in range(matrix.shape[0]):
+        for j in range(matrix.shape[1]):
+            result[j, i] = matrix[i, j]
+    return result
+
+
+@internal
+def _solve(system: Array, weights: Array) -> None:
+    """Turn [B, C] into [., B⁻¹C] in place. Weighting the pivots makes them indifferent to units."""
+    size, width = system.shape
+    for k in range(size):
+        best = k
+        for i in range(k + 1, size):
+            if abs(system[i, k]) * weights[i] > abs(system[best, k]) * weights[best]:
+                best = i
+        weights[best] = weights[k]
+        inverse = 1.0 / system[best, k]
+        # Unsigned indices need no test for wrapping round, which lets the loops vectorise.
+        columns = range(np.uint64(k + 1), np.uint64(width))
+        system[best, k] = system[k, k]
+        for j in columns:
+            entry = system[best, j]
+            system[best, j] = system[k, j]
+            system[k, j] = entry * inverse
+        for i in range(k + 1, size):
+            factor = system[i, k]
+            if factor != 0.0:
+                for j in columns:
+                    system[i, j] -= factor * system[k, j]
+    for k in range(size - 1, 0, -1):
+        for i in range(k):
+            factor = system[i, k]
+            if factor != 0.0:
+                for j in range(np.uint64(size), np.uint64(width)):
+                    system[i, j] -= factor * system[k, j]
+
+
+@internal
+def _compose(first: Array, second: Array) -> Array:
+    n = first.shape[1]
+    coupling = _product(first[1], second[2])
+    system, weights = np.empty((n, 3 * n)), np.empty(n)
+    for i in range(n):
+        for j in range(n):
+            system[i, j] = coupling[i, j] + (i == j)
+            system[i, n + j] = first[0, i, j]
+            system[i, 2 * n + j] = first[1, i, j]
+        weights[i] = 1.0 / math.sqrt(abs(first[1, i, i]) + 1e-300)
+    _solve(system, weights)
+    middle, spread = np.empty((n, n)), np.empty((n, n))
+    for i in range(n):
+        for j in range(n):
+            middle[i, j] = system[i, n + j]
+            spread[i, j] = system[i, 2 * n + j]
+    transition = _product(second[0], middle)
+    noise = _product(_product(second[0], spread), _transpose(second[0]))
+    seen = _product(second[2], middle)
+    information = _product(_transpose(first[0]), seen)
+
+    step = np.empty((4, n, n))
+    for i in range(n):
+        early, late, cross = first[3, 0, i], second[3, 0, i], 0.0
+        for j in range(n):
+            step[0, i, j] = transition[i, j]
+            step[1, i, j] = second[1, i, j] + 0.5 * (noise[i, j] + noise[j, i])
+            step[2, i, j] = first[2, i, j] + 0.5 * (information[i, j] + information[j, i])
+            early -= first[1, i, j] * seen[j, i]
+            if j != i:
+                cross += second[0, i, j] * middle[j, i]
+        if abs(first[3, 0, i]) + abs(early) + abs(late) + abs(cross) < 0.5:
+            step[3, 0, i] = early + late + early * late + cross
+            step[0, i, i] = 1.0 + step[3, 0, i]
+        else:
+            step[3, 0, i] = transition[i, i] - 1.0
+    return step
+
+
+@internal
+def _from_increments(change: Array) -> Array:
+    """Read a step off [[A - I, W], [M, .]]."""
+    n = len(change) // 2
+    step = np.empty((4, n, n))
+    for i in range(n):
+        step[3, 0, i] = change[i, i]
+        for j in range(n):
+            step[0, i, j] = change[i, j] + (i == j)
+            step[1, i, j] = 0.5 * (change[i, n + j] + change[j, n + i])
+            step[2, i, j] = 0.5 * (change[n + i, j] + change[n + j, i])
+    return step
+
+
+@internal
+def _store(step: Array, steps: Array, index: int) -> None:
+    for part in range(3):
+        for i in range(step.shape[1]):
+            for j in range(step.shape[1]):
+                steps[part, index, i, j] = step[part, i, j]
+
+
+@compiled
+def compose_steps(first: Array, second: Array) -> Array:
+    """Compose two stacks of shape (K, 4, n, n) into one of shape (3, K, n, n)."""
+    steps = np.empty((3, len(first), first.shape[2], first.shape[2]))
+    for k in range(len(first)):
+        _store(_compose(first[k], second[k]), steps, k)
+    return steps
+
+
+@compiled
+def balance(matrix: Array, floor: float) -> tuple[Array, float]:
+    """Return weights w that balance a Hamiltonian matrix, and the norm of diag(w) H / diag(w).
+
+    Couplings are shrunk no further than `floor`, the slowest rate that matters.
+    """
+    n = len(matrix) // 2
+    weights = np.empty(2 * n)
+    for i in range(2 * n):
+        weights[i] = 1.0
+    rate = floor
+    for _ in range(200):
+        settled, rate = True, floor
+        for i in range(n):
+            row, column = floor, floor
+            for j in range(2 * n):
+                row += abs(matrix[i, j]) * weights[i] / weights[j]
+                column += abs(matrix[j, i]) * weights[j] / weights[i]
+            rate = max(rate, row, column)
+            if row > 1.5 * column or column > 1.5 * row:
+                weights[i] *= (column / row) ** (1 / 3)
+                weights[n + i] = 1.0 / weights[i]
+                settled = False
+        if settled:
+            break
+    return weights, rate
+
+
+@internal
+def _taylor_step(terms: Array, fraction: float, weights: Array) -> Array:
+    """Sum exp(fraction * H) - I from the terms H^k / k!, and rearrange it into a step."""
+    size = terms.shape[1]
+    n = size // 2
+    powers, power = np.empty((1, len(terms))), 1.0
+    for k in range(len(terms)):
+        power *= fraction
+        powers[0, k] = power if power > 1e-200 else 0.0
+    flow = _product(powers, terms.reshape(len(terms), size * size))[0]
+    # With E the flow's lower right block, A = E⁻ᵀ and W = E⁻ᵀ (upper right)ᵀ.
+    system, pivots = np.empty((n, 3 * n)), np.empty(n)
+    lower = np.empty((n, n))
+    for i in range(n):
+        pivots[i] = weights[i]
+        for j in range(n):
+            entry = flow[(n + j) * size + n + i]
+            system[i, j] = entry + (i == j)
+            system[i, n + j] = -entry
+            system[i, 2 * n + j] = flow[j * size + n + i]
+            lower[i, j] = flow[(n + i) * size + j]
+    _solve(system, pivots)
+    change, inverse = np.empty((size, size)), np.empty((n, n))
+    for i in range(n):
+        for j in range(size):
+            change[i, j] = system[i, n + j]
+        for j in range(n):
+            inverse[j, i] = change[i, j] + (i == j)
+    information = _product(inverse, lower)
+    for i in range(n):
+        for j in range(n):
+            change[n + i, j] = information[i, j]
+    return _from_increments(change)
+
+
+@compiled
+def constant_steps(matrix: Array, lengths: Array, longest: float) -> Array:
+    """Return the (3, K, n, n) steps of a constant Hamiltonian matrix.
+
+    Each is a short remainder composed with entries of one table of doublings.
+    """
+    size = len(matrix)
+    n = size // 2
+    weights, rate = balance(matrix, 0.25 / longest)
+    unit = 2.0 ** math.floor(math.log2(1.5 / rate))
+    # Past the 20 terms that the norm asks for, so that the tiny entries of a chain of
+    # integrators are right too.
+    terms = np.empty((20 + min(n, 8), size, size))
+    term = matrix
+    for k in range(len(terms)):
+        for i in range(size):
+            for j in range(size):
+                terms[k, i, j] = term[i, j] * (unit / (k + 1))
+        term = _product(terms[k], matrix)
+    table, top = [_taylor_step(terms, 1.0, weights)], unit
+    while 2.0 * top <= longest:
+        table.append(_compose(table[-1], table[-1]))
+        top *= 2.0
+
+    steps = np.empty((3, len(lengths), n, n))
+    # An even grid has a few lengths that differ in their last bits: remember the latest.
+    known, results, slot = np.empty(16), [table[0]] * 16, 0
+    for index in range(len(lengths)):
+        length, found = lengths[index], -1
+        for k in range(min(slot, 16)):
+            if known[k] == length:
+                found = k
+        if found < 0:
+            step = _taylor_step(terms, np.fmod(length, unit) / unit, weights)
+            rest, piece = length, top
+            for level in range(len(table) - 1, -1, -1):
+                if rest >= piece:
+                    step = _compose(step, table[level])
+                    rest -= piece
+                piece *= 0.5
+            found = slot % 16
+            known[found], results[found] = length, step
+            slot += 1
+        _store(results[found], steps, index)
+    return steps
+
+
+@internal
+def _collocate(series: Array, weights: Array, start: float, length: float, rule: Array) -> Array:
+    """Take one Gauss step on a panel mapped to [-1, 1], with x given at its start and p at its end.
+
+    `series` holds the Chebyshev coefficients of the Hamiltonian matrix, and each row of `rule` a
+    node, its weight and its row of the Runge-Kutta matrix.
+    """
+    stages, size = len(rule), series.shape[1]
+    n, unknowns = size // 2, len(rule) * size
+    basis = np.empty((stages, len(series)))
+    for i in range(stages):
+        point = start + length * rule[i, 0]
+        previous, current = point, 1.0
+        for k in range(len(series)):
+            basis[i, k] = length * current
+            previous, current = current, 2.0 * point * current - previous
+    values = _product(basis, series.reshape(len(series), size * size))
+    system, pivots = np.empty((unknowns, unknowns + size)), np.empty(unknowns)
+    for i in range(stages):
+        for a in range(size):
+            row = i * size + a
+            pivots[row] = weights[a]
+            for b in range(size):
+                value = values[i, a * size + b]
+                system[row, unknowns + b] = value
+                for j in range(stages):
+                    system[row, j * size + b] = value * (rule[j, 1] * (b >= n) - rule[i, 2 + j])
+            system[row, row] += 1.0
+    _solve(system, pivots)
+    change = np.empty((size, size))
+    for a in range(size):
+        for b in range(size):
+            total = 0.0
+            for i in range(stages):
+                total += rule[i, 1] * system[i * size + a, unknowns + b]
+            change[a, b] = total
+    return _from_increments(change)
+
+
+@internal
+def _agree(first: Array, second: Array, weights: Array) -> bool:
+    n = first.shape[1]
+    for i in range(n):
+        for j in range(n):
+            size = weights[j] / weights[i] + abs(first[0, i, j])
+            if not abs(first[0, i, j] - second[0, i, j]) <= 1e-11 * size:
+                return False
+            for part in range(1, 3):
+                size = math.sqrt(abs(first[part, i, i] * first[part, j, j]))
+                # Forcing terms have no diagonal to be measured against.
+                size += abs(first[part, i, j])
+                if not abs(first[part, i, j] - second[part, i, j]) <= 1e-11 * size:
+                    return False
+    return True
+
+
+@internal
+def _panel_step(
+    series: Array, weights: Array, rate: float, start: float, length: float, rules: Array
+) -> Array:
+    """Cross part of one panel.
+
+    A stiff system's solutions are smooth but for a layer at each end, so its mesh widens away from
+    the ends, and is refined until two meshes agree or every step is short.
+    """
+    shortest = REACH[-1] / rate
+    if length <= shortest or len(series) == 1:
+        doublings, stages = 0, min(series.shape[1] // 2 + 1, 4)
+        while length > shortest:
+            length, doublings = 0.5 * length, doublings + 1
+        while stages < STAGES and length * rate > REACH[stages - 1]:
+            stages += 1
+        step = _collocate(series, weights, start, length, rules[stages - 1, :stages])
+        for _ in range(doublings):
+            step = _compose(step, step)
+        return step
+    rule = rules[STAGES - 1, :STAGES]
+    grading, previous = 0.25, np.empty((0, 0, 0))
+    while True:
+        if length * grading < 100.0 * shortest:
+            grading = 0.0
+        done = min(shortest, 0.5 * length)
+        left = _collocate(series, weights, start, done, rule)
+        right = _collocate(series, weights, start + length - done, done, rule)
+        while done < 0.5 * length:
+            reached = min(done + max(shortest, grading * done), 0.5 * length)
+            width = reached - done
+            left = _compose(left, _collocate(series, weights, start + done, width, rule))
+            right = _compose(
+                _collocate(series, weights, start + length - reached, width, rule), right
+            )
+            done = reached
+        step = _compose(left, right)
+        if grading == 0.0 or (len(previous) > 0 and _agree(step, previous, weights)):
+            return step
+        grading, previous = 0.5 * grading, step
+
+
+@compiled
+def varying_steps(
+    edges: Array, series: Array, offsets: Array, starts: Array, ends: Array, rules: Array
+) -> Array:
+    """Return the (3, K, n, n) steps of a piecewise polynomial Hamiltonian matrix.
+
+    Panel k runs from edges[k] to edges[k + 1]. Its Chebyshev coefficients, already multiplied by
+    its half-width, are series[offsets[k]:offsets[k + 1]].
+    """
+    size = series.shape[1]
+    steps = np.empty((3, len(starts), size // 2, size // 2))
+    panel, balanced, weights, rate = 0, -1, np.empty(size), 0.0
+    for index in range(len(starts)):
+        start, end = starts[index], ends[index]
+        while panel > 0 and edges[panel] > start:
+            panel -= 1
+        step = np.empty((0, 0, 0))
+        while len(step) == 0 or start < end:
+            while panel < len(edges) - 2 and edges[panel + 1] <= start:
+                panel += 1
+            local = series[offsets[panel] : offsets[panel + 1]]
+            if balanced != panel:
+                bound = np.empty((size, size))
+                for i in range(size):
+                    for j in range(size):
+                        bound[i, j] = 0.0
+                        for k in range(len(local)):
+                            bound[i, j] += abs(local[k, i, j])
+                weights, rate = balance(bound, 0.5)
+                # The coefficients' own variation is a rate too.
+                rate += 4.0 * (len(local) > 1)
+                balanced = panel
+            stop = end if panel == len(edges) - 2 else min(end, edges[panel + 1])
+            half = 0.5 * (edges[panel + 1] - edges[panel])
+            position = (start - edges[panel]) / half - 1.0
+            piece = _panel_step(local, weights, rate, position, (stop - start) / half, rules)
+            step = piece if len(step) == 0 else _compose(step, piece)
+            start = stop
+        _store(step, steps, index)
+    return steps
