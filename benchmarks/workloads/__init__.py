@@ -38,6 +38,11 @@ class Workload:
     hot: bool
     covers: tuple[str, ...]
 
+    @property
+    def suite(self) -> str:
+        """The name of its class in asv."""
+        return self.name.replace(".", "_")
+
     def figures(self, case: Case, result: Any) -> dict[str, float]:
         """Return the errors and counts of one result, which must be the declared ones."""
         figures = {name: float(value) for name, value in case.measure(result).items()}

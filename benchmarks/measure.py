@@ -1,0 +1,46 @@
+"""Measure one call, in this process."""
+
+import gc
+import tracemalloc
+from collections.abc import Callable
+from math import ceil
+from time import perf_counter
+from timeit import Timer
+from typing import Any
+
+from benchmarks.workloads import Workload
+
+# Python's own small objects move the allocation peak by a few kilobytes from run to run.
+MEMORY_NOISE = 16_000
+SAMPLE_SECONDS = 0.02
+
+
+def allocated(call: Callable[[], Any]) -> tuple[Any, int]:
+    """Return a warm call's result, and the most bytes that it held at once.
+
+    NumPy and numba both report to tracemalloc. Unlike the process's peak size, this leaves out
+    the interpreter and the compiler, whose 150 MB would hide any growth in a small workload.
+    """
+    gc.collect()
+    tracemalloc.start()
+    try:
+        return call(), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def figures(workload: Workload, size: int) -> dict[str, float]:
+    """Return what does not depend on the machine's load: errors, counts and ``bytes``."""
+    case = workload.setup(size)
+    case.call()
+    result, peak = allocated(case.call)
+    return {**workload.figures(case, result), "bytes": peak}
+
+
+def sampler(call: Callable[[], Any]) -> Callable[[], float]:
+    """Warm a call up, and return a function that takes one sample of its time in seconds."""
+    call()
+    start = perf_counter()
+    call()
+    calls = ceil(SAMPLE_SECONDS / max(perf_counter() - start, 1e-6))
+    return lambda: Timer(call).timeit(calls) / calls

@@ -1,0 +1,139 @@
+"""The gate, end to end, around a toy library."""
+
+import json
+import shutil
+
+import pytest
+
+from tests.gate.scratch import Scratch, toy
+
+LIBRARY = "lqk/__init__.py"
+WORKLOADS = "benchmarks/workloads/toy.py"
+
+
+@pytest.fixture(scope="module")
+def recorded(tmp_path_factory):
+    scratch = toy(tmp_path_factory.mktemp("toy"))
+    status, output = scratch.run("regress", "--counts-only", "--record")
+    assert status == 0, output
+    assert "3 new" in output
+    scratch.git("add", "-A")
+    scratch.git("commit", "--amend", "--no-edit")
+    return scratch
+
+
+@pytest.fixture
+def repo(recorded, tmp_path):
+    return Scratch(shutil.copytree(recorded.root, tmp_path / "a repo é"))
+
+
+def test_a_one_commit_clone_of_unchanged_code_passes(repo):
+    status, output = repo.run("regress", "--counts-only")
+    assert status == 0
+    assert "3 ok" in output
+    assert "PASSED" in (repo.root / "outputs/regress/regress.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "verdict"),
+    [
+        ("1e-9", "1.1e-9", "LESS ACCURATE"),
+        ('"passes": 100', '"passes": 110', "MORE WORK"),
+        ("100 * size", "125 * size", "MORE MEMORY"),
+    ],
+)
+def test_a_regression_is_caught_however_many_commits_follow_it(repo, old, new, verdict):
+    repo.edit(LIBRARY, old, new)
+    repo.commit()
+    repo.commit()
+    status, output = repo.run("regress", "--counts-only", "--record")
+    assert status == 1
+    assert f"1 {verdict}" in output
+    repo.git("diff", "--exit-code")
+
+
+def test_small_losses_add_up_across_recordings(repo):
+    repo.edit(LIBRARY, '"passes": 100', '"passes": 106')
+    assert repo.run("regress", "--counts-only", "--record")[0] == 0
+    repo.edit(LIBRARY, '"passes": 106', '"passes": 112')
+    assert repo.run("regress", "--counts-only")[0] == 1
+
+
+def test_an_accepted_change_passes_and_keeps_its_reason(repo):
+    repo.edit(LIBRARY, '"passes": 100', '"passes": 200')
+    assert repo.run("regress", "--counts-only", "--accept", "Safer steps")[0] == 0
+    assert repo.run("regress", "--counts-only")[0] == 0
+    record = json.loads((repo.root / "benchmarks/baseline.json").read_text())
+    assert record["toy.solve[1000]"]["accepted"] == ["Safer steps"]
+
+
+def test_new_and_removed_workloads_are_listed_and_pass(repo):
+    repo.edit(WORKLOADS, "def solve", "def renamed")
+    status, output = repo.run("regress", "--counts-only")
+    assert status == 0
+    assert "3 new, 1 removed" in output
+
+
+@pytest.mark.parametrize(
+    ("path", "old", "new"),
+    [
+        (LIBRARY, "time.sleep(0.01)", "1 / 0"),
+        (LIBRARY, "time.sleep(0.01)", "import os; os._exit(0)"),
+        (LIBRARY, "1e-9", "float('nan')"),
+        (WORKLOADS, "import lqk", "import lqk.missing"),
+    ],
+)
+def test_a_crash_is_a_failure_and_not_a_removal(repo, path, old, new):
+    repo.edit(path, old, new)
+    status, output = repo.run("regress", "--counts-only", "--accept", "Not allowed")
+    assert status == 4
+    assert "1 CRASHED." in output
+    repo.git("diff", "--exit-code", "benchmarks/baseline.json")
+
+
+def test_a_failed_build_is_not_called_a_regression(repo):
+    status, output = repo.run("regress", "HEAD~1")
+    assert status == 3
+    assert "not a commit of this clone" in output
+    repo.edit(LIBRARY, "import time", "import time as")
+    status, output = repo.run("regress", "--counts-only")
+    assert status == 3
+    assert "does not import in this tree" in output
+
+
+@pytest.mark.parametrize("name", ["tyo", "toy.slove"])
+def test_a_misspelt_filter_does_not_pass(repo, name):
+    assert repo.run("regress", "--counts-only", "--only", name)[0] == 2
+
+
+@pytest.mark.slow
+def test_a_slowdown_against_a_base_fails_until_it_is_accepted(repo):
+    pytest.importorskip("uv")
+    repo.edit(LIBRARY, "0.01", "0.02")
+    repo.commit()
+    for base in ([], ["HEAD~1"]):
+        status, output = repo.run("regress", *base)
+        assert status == 1, output
+        assert "1 SLOWER" in output
+    repo.edit(LIBRARY, '"passes": 100', '"passes": 200')
+    assert repo.run("regress", "HEAD~1", "--accept", "Safer steps")[0] == 0
+    repo.commit()
+    status, output = repo.run("regress", "HEAD~2")
+    assert status == 0
+    assert "2 accepted" in output
+    # The acceptance covers neither more of the same nor a later change.
+    repo.edit(LIBRARY, '"passes": 200', '"passes": 300')
+    assert "1 MORE WORK" in repo.run("regress", "HEAD~2")[1]
+    repo.edit(LIBRARY, "0.02", "0.05")
+    assert "1 SLOWER" in repo.run("regress", "HEAD")[1]
+
+
+@pytest.mark.slow
+def test_a_base_that_does_not_build_is_named(repo):
+    pytest.importorskip("uv")
+    repo.edit("pyproject.toml", "[project]", "[project")
+    repo.commit()
+    repo.git("revert", "--no-edit", "HEAD")
+    status, output = repo.run("regress", "HEAD~1")
+    assert status == 3
+    assert "does not build" in output
