@@ -5,6 +5,7 @@ Every string is plain text: write mathematics in Unicode (μ₁, δ, ‖h‖²).
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields, is_dataclass
 from typing import Any, Literal
@@ -12,6 +13,13 @@ from typing import Any, Literal
 Scale = Literal["linear", "log", "symlog"]
 Style = Literal["solid", "dashed", "dotted", "varied"]
 _COLUMN_FIELDS = ("x", "y", "z", "low", "high", "hue", "ramp", "split", "text")
+
+
+def file_name(name: str) -> str:
+    """Return the name of a figure or table, which must be fit to name a file."""
+    if not re.fullmatch(r"\w[\w-]*", name):
+        raise ValueError(f"{name!r} names a file: use letters, digits, _ and -")
+    return name
 
 
 @dataclass(frozen=True)
@@ -161,6 +169,9 @@ class Figure:
     height: float | None = None
     series: Sequence[str] = ()
     shared_legend: bool = False
+
+    def __post_init__(self) -> None:
+        file_name(self.name)
 
     def layers(self) -> Iterator[Layer]:
         """Yield every layer that reads a table."""

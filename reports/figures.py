@@ -1,0 +1,187 @@
+"""Turn the description of a figure into a matplotlib figure, and into files."""
+
+from __future__ import annotations
+
+import io
+import math
+import textwrap
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+import pandas as pd
+import seaborn as sns
+from matplotlib import ticker
+from matplotlib.figure import Figure
+from matplotlib.transforms import offset_copy
+
+from . import spec
+from .layers import Canvas, draw_layer, draw_rule, power_of_ten
+
+# Without dates, the same tables give the same bytes.
+_METADATA: dict[str, dict[str, Any]] = {
+    "png": {},
+    "svg": {"Date": None},
+    "pdf": {"CreationDate": None},
+}
+_THEME = {
+    **sns.axes_style("whitegrid"),
+    **sns.plotting_context("paper", font_scale=1.1),
+    "font.family": "DejaVu Sans",  # ships with matplotlib, and has the mathematical signs
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": "0.6",
+    "axes.titlelocation": "left",
+    "axes.formatter.useoffset": False,
+    "axes.formatter.use_mathtext": False,
+    "grid.color": "0.92",
+    "legend.edgecolor": "0.88",
+    "legend.fontsize": 9,
+    "patch.force_edgecolor": False,
+    "text.parse_math": False,  # a dollar sign is a dollar sign
+    "text.usetex": False,
+    "savefig.bbox": None,
+    "svg.hashsalt": "lqk",
+    "svg.fonttype": "none",
+    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
+}
+
+
+@contextmanager
+def _theme() -> Iterator[None]:
+    with mpl.rc_context(_THEME), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        yield
+
+
+def draw(
+    figure: spec.Figure,
+    tables: Mapping[str, pd.DataFrame],
+    create: Callable[..., Figure] = Figure,
+) -> Figure:
+    """Draw a figure from its tables, on the empty figure that `create` makes."""
+    count = len(figure.panels)
+    columns = figure.columns or (count if count <= 3 else 2 if count == 4 else 3)
+    rows = math.ceil(count / columns)
+    height = figure.height or (4.0 if count == 1 else 3.5 if rows == 1 else 3.0)
+    with _theme():
+        size = (7.2 if columns == 1 else 10.0, rows * height)
+        result = create(figsize=size, layout="constrained")
+        series = [str(name) for name in figure.series]
+        shared: dict[str, list[Any]] = {}
+        for place, panel in enumerate(figure.panels, 1):
+            canvas = Canvas(result.add_subplot(rows, columns, place), series)
+            _panel(canvas, panel, tables, 100 // columns)
+            if figure.shared_legend:
+                shared |= canvas.legend
+            elif canvas.legend:
+                _legend(canvas, columns)
+        if shared:
+            across = _legend_columns(shared, 13 * size[0])
+            result.legend(*_entries(shared), loc="outside lower center", ncols=across)
+    return result
+
+
+def _panel(
+    canvas: Canvas, panel: spec.Panel, tables: Mapping[str, pd.DataFrame], characters: int
+) -> None:
+    ax = canvas.ax
+    for layer in panel.layers:
+        if isinstance(layer, spec.Rule):
+            draw_rule(canvas, layer)
+        else:
+            draw_layer(canvas, layer, tables[layer.table])
+    first = next((layer for layer in panel.layers if isinstance(layer, spec.Layer)), None)
+    ax.set_title(textwrap.fill(panel.title, characters))
+    for name, axis in (("x", ax.xaxis), ("y", ax.yaxis)):
+        label, scale, limits = (getattr(panel, name + part) for part in ("label", "scale", "lim"))
+        axis.set_label_text(getattr(first, name, "") if label is None else label)
+        least_positive = ax.dataLim.minpos["xy".index(name)]
+        if names := canvas.categories[name]:
+            _categories(canvas, name, names, characters)
+            scale = "linear"
+        elif scale == "symlog" or (scale == "log" and np.isfinite(least_positive)):
+            ax.set(**{f"{name}scale": scale})
+            ax.autoscale_view()
+        else:
+            scale = "linear"
+        if limits is not None:
+            ax.set(**{f"{name}lim": tuple(limits)})
+        if scale != "linear":
+            low, high = sorted(axis.get_view_interval())
+            if scale == "log" and high < 100 * low:
+                few = ticker.MaxNLocator(5, steps=[1, 2, 5, 10])
+                axis.set_major_locator(few if high < 6 * low else ticker.LogLocator(subs=(1, 2, 5)))
+            axis.set_major_formatter(power_of_ten)
+            axis.set_minor_locator(ticker.NullLocator())  # they double the time to draw
+    if panel.equal:
+        ax.set_aspect("equal")
+
+
+def _categories(canvas: Canvas, name: str, names: list[str], characters: int) -> None:
+    ax, places = canvas.ax, range(len(names))
+    if name == "y":
+        ax.set_yticks(places, [textwrap.fill(text, max(24, characters // 2)) for text in names])
+        numeric = pd.to_numeric(pd.Series(names), errors="coerce").notna().all()
+        ends = (-0.5, len(names) - 0.5)
+        ax.set_ylim(ends if numeric else ends[::-1])  # words read downwards
+        ax.yaxis.grid(False)
+        return
+    room = max(4, int(0.85 * characters) // len(names))
+    if all(len(word) <= room for text in names for word in text.split()):
+        ax.set_xticks(places, [textwrap.fill(text, room) for text in names])
+    else:
+        ax.set_xticks(places, names, rotation=30, ha="right", rotation_mode="anchor")
+    ax.set_xlim(-0.5, len(names) - 0.5)
+    ax.xaxis.grid(False)
+
+
+def _entries(legend: Mapping[str, list[Any]]) -> tuple[list[tuple[Any, ...]], list[str]]:
+    return [tuple(marks) for marks in legend.values()], [textwrap.fill(n, 48) for n in legend]
+
+
+def _legend_columns(legend: Mapping[str, Any], characters: float) -> int:
+    fit = max(1, int(characters // (min(48, max(map(len, legend))) + 7)))
+    return math.ceil(len(legend) / math.ceil(len(legend) / fit))
+
+
+def _legend(canvas: Canvas, columns: int) -> None:
+    """Put a short legend where it hides least, and a long one outside the axes."""
+    ax, entries = canvas.ax, _entries(canvas.legend)
+    if len(canvas.legend) <= 4:
+        ax.legend(*entries, loc="best")
+    elif len(ax.figure.axes) == 1 and columns == 1:
+        ax.legend(*entries, loc="upper left", bbox_to_anchor=(1, 1))
+    else:
+        ax.legend(
+            *entries,
+            loc="upper center",
+            bbox_to_anchor=(0.5, 0),
+            bbox_transform=offset_copy(ax.transAxes, ax.get_figure(root=True), y=-0.5),
+            ncols=_legend_columns(canvas.legend, 115 / columns),
+        )
+
+
+def files(figure: spec.Figure, tables: Mapping[str, pd.DataFrame]) -> dict[str, bytes]:
+    """Return the figure as PNG, SVG and PDF, by extension."""
+    drawn = draw(figure, tables)
+    result = {}
+    with _theme():
+        # Lay out once, not once a format: it costs more than the drawing.
+        engine = drawn.get_layout_engine()
+        assert engine is not None
+        engine.execute(drawn)
+        for ax in drawn.axes:
+            if (legend := ax.get_legend()) is not None:
+                corner = ax.transAxes.inverted().transform(legend.get_window_extent().p0)
+                legend.set_bbox_to_anchor(None)
+                legend.set_loc(tuple(map(float, corner)))
+        drawn.set_layout_engine(None)
+        for extension, metadata in _METADATA.items():
+            buffer = io.BytesIO()
+            drawn.savefig(buffer, format=extension, dpi=160, metadata=metadata)
+            result[extension] = buffer.getvalue()
+    return result

@@ -1,0 +1,71 @@
+"""The page of a run: one HTML file that needs no other, and no network."""
+
+from __future__ import annotations
+
+import base64
+import struct
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from .folder import Run, table_path
+from .tables import cells, is_numeric, numbers
+
+_MOST_ROWS = 200
+
+
+def _image(png: bytes) -> dict[str, Any]:
+    width, height = struct.unpack(">II", png[16:24])
+    return {"data": base64.b64encode(png).decode(), "width": width, "height": height}
+
+
+def _claim(row: Mapping[str, Any]) -> dict[str, Any]:
+    digits = 10 if row["relation"] == "≈" else 6
+    measured, expected = numbers([row["measured"], row["expected"]], digits)
+    tolerance = f" ± {row['tolerance']:.2g}" if row["tolerance"] else ""
+    relation = "" if row["relation"] == "≈" else row["relation"] + " "
+    return {**row, "measured": measured or "NaN", "expected": relation + expected + tolerance}
+
+
+def page(run: Run, images: Mapping[str, bytes], errors: Mapping[str, str]) -> str:
+    """Return the HTML, given each figure's PNG or else its error."""
+    claims: dict[str, list[dict[str, Any]]] = {section.name: [] for section in run.report.sections}
+    for row in run.tables["claims"].to_dict("records") if "claims" in run.tables else ():
+        claims.setdefault(row["experiment"], []).append(_claim(row))
+    parts: dict[str, list[Any]] = {}
+    for section in run.report.sections:
+        parts.setdefault(section.part, []).append(section)
+    shown = {
+        name: {
+            "head": list(table.columns),
+            "numeric": [is_numeric(column) for _, column in table.items()],
+            "rows": cells(table.head(_MOST_ROWS)),
+            "length": len(table),
+        }
+        for section in run.report.sections
+        for name in section.show
+        for table in [run.tables[name]]
+    }
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    verdicts = {name: Counter(claim["verdict"] for claim in rows) for name, rows in claims.items()}
+    return environment.get_template("page.html.jinja").render(
+        report=run.report,
+        manifest=run.manifest,
+        parts=parts,
+        claims=claims,
+        verdicts=verdicts,
+        total=sum(verdicts.values(), Counter[str]()),
+        shown=shown,
+        images={name: _image(png) for name, png in images.items()},
+        errors=errors,
+        table_path=table_path,
+    )

@@ -1,0 +1,59 @@
+"""Draw a run folder: its figures, its LaTeX tables and its page."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import pandas as pd
+
+from . import spec
+from .folder import read_run
+from .page import page
+from .publish import publishing
+from .tables import latex
+from .workers import in_parallel
+
+
+def _draw(
+    figure: spec.Figure, tables: Mapping[str, pd.DataFrame]
+) -> tuple[str, dict[str, bytes] | str]:
+    """Return a figure's name with its files, or with the reason why it has none."""
+    from .figures import files  # only the processes that draw pay for matplotlib
+
+    try:
+        return figure.name, files(figure, tables)
+    except Exception as error:
+        return figure.name, f"{type(error).__name__}: {error}"
+
+
+def render(source: Path, target: Path, workers: int | None = None) -> dict[str, str]:
+    """Write the figures and page of the run in `source` to `target`.
+
+    Returns the error of each figure that could not be drawn. The page shows those too.
+    """
+    run = read_run(source)
+    figures = [figure for section in run.report.sections for figure in section.figures]
+    figures.sort(key=lambda figure: -len(figure.panels))
+    jobs = [(f, {layer.table: run.tables[layer.table] for layer in f.layers()}) for f in figures]
+    for name in ("figures", "tables"):
+        (target / name).mkdir(exist_ok=True)
+    images, errors = {}, {}
+    # For a few figures, starting workers takes longer than drawing.
+    for name, result in in_parallel(_draw, jobs, workers if len(jobs) > 6 else 1):
+        if isinstance(result, str):
+            errors[name] = result
+            continue
+        images[name] = result["png"]
+        for extension, content in result.items():
+            (target / "figures" / f"{name}.{extension}").write_bytes(content)
+    for name in {name for section in run.report.sections for name in section.show}:
+        (target / "tables" / f"{name}.tex").write_text(latex(run.tables[name]), encoding="utf-8")
+    (target / "index.html").write_text(page(run, images, errors), encoding="utf-8")
+    return errors
+
+
+def redraw(folder: Path) -> dict[str, str]:
+    """Draw a run folder again from its tables. Returns what `render` does."""
+    with publishing(folder, update=True) as stage:
+        return render(folder, stage)

@@ -1,0 +1,125 @@
+"""Tables as CSV, as text for the page and as LaTeX. Text stays text in each."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from pandas.api import types
+
+# A spreadsheet runs a cell that opens with one of these; an apostrophe in front makes it text.
+_FORMULA = re.compile(r"\s*[=+\-@]|['\t\r]")
+_DTYPES = {"integer": "Int64", "number": "float64", "boolean": "boolean"}
+
+
+def kind_of(column: pd.Series) -> str:
+    """Return "boolean", "integer", "number", "date" or "text"."""
+    return {
+        "boolean": "boolean",
+        "integer": "integer",
+        "floating": "number",
+        "mixed-integer-float": "number",
+        "datetime64": "date",
+    }.get(types.infer_dtype(column), "text")
+
+
+def _guard(value: Any) -> str:
+    text = "" if value is None or value is pd.NA or value != value else str(value)
+    return "'" + text if _FORMULA.match(text) else text
+
+
+def write_table(table: pd.DataFrame, path: Path) -> dict[str, str]:
+    """Write CSV, and return the kind of each column, which `read_table` needs."""
+    kinds = {str(name): kind_of(column) for name, column in table.items()}
+    guarded = table.rename(columns=_guard)
+    for name, kind in zip(guarded, kinds.values(), strict=True):
+        if kind == "text":
+            guarded[name] = guarded[name].astype(object).map(_guard)
+    guarded.to_csv(path, index=False, lineterminator="\r\n")
+    return kinds
+
+
+def read_table(path: Path, kinds: Mapping[str, str]) -> pd.DataFrame:
+    """Read what `write_table` wrote, to the last digit. Missing text reads as ""."""
+    if not kinds:
+        return pd.DataFrame()
+    table = pd.read_csv(
+        path,
+        dtype={_guard(name): _DTYPES.get(kind, str) for name, kind in kinds.items()},
+        keep_default_na=False,
+        na_values={_guard(name): [""] for name, kind in kinds.items() if kind != "text"},
+        skip_blank_lines=False,
+        float_precision="round_trip",
+    ).rename(columns=lambda name: name.removeprefix("'"))
+    for name, kind in kinds.items():
+        if kind == "text":
+            table[name] = table[name].str.removeprefix("'")
+        elif kind == "date":
+            zoned = table[name].str.contains(r"[+-]\d\d:\d\d$", na=False).any()
+            table[name] = pd.to_datetime(table[name], format="ISO8601", utc=bool(zoned))
+    return table
+
+
+def numbers(values: Iterable[float], digits: int = 6) -> list[str]:
+    """Format numbers with at least `digits` digits, and up to 12 where that tells them apart."""
+    values = [float(value) for value in values]
+
+    def written(digits: int) -> list[str]:
+        # Tiny values are errors and residuals, whose size alone matters.
+        return [f"{v:.{3 if abs(v) < 1e-5 else digits}g}" if v == v else "" for v in values]
+
+    distinct = len(set(written(12)))
+    return next(texts for d in range(digits, 13) if len(set(texts := written(d))) >= distinct)
+
+
+def cells(table: pd.DataFrame) -> list[tuple[str, ...]]:
+    """Return the rows of a table as a reader should see them."""
+    columns = []
+    for name, column in table.items():
+        if kind_of(column) == "boolean":
+            column = column.map({True: "yes", False: "no"})
+        if kind_of(column) != "number":
+            columns.append(["" if pd.isna(value) else str(value) for value in column])
+        elif str(name).endswith("seconds"):
+            columns.append(["" if pd.isna(value) else f"{value:.3g}" for value in column])
+        else:
+            columns.append(numbers(column.astype(float)))
+    return list(zip(*columns, strict=True))
+
+
+def is_numeric(column: pd.Series) -> bool:
+    """Whether the column holds numbers."""
+    return kind_of(column) in ("integer", "number")
+
+
+_LATEX = {
+    **{character: "\\" + character for character in "&%$#_{}"},
+    **{character: "{" + character + "}" for character in "[]*-`"},
+    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
+    **{"<": "$<$", ">": "$>$", "|": "$|$", "\n": " ", "\r": " ", "−": "$-$", "′": "$'$"},
+    **{"≤": r"$\le$", "≥": r"$\ge$", "≈": r"$\approx$", "∞": r"$\infty$", "‖": r"$\|$"},
+    **{"√": r"$\surd$", "∫": r"$\int$", "⟨": r"$\langle$", "⟩": r"$\rangle$"},
+    **{mark: f"$_{digit}$" for digit, mark in enumerate("₀₁₂₃₄₅₆₇₈₉")},
+    **{mark: f"$^{plain}$" for mark, plain in zip("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-", strict=True)},
+    **{
+        letter: f"$\\{name.title() if letter.isupper() else name.lower()}$"
+        for letter in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"
+        for name in [unicodedata.name(letter).split()[-1].replace("LAMDA", "LAMBDA")]
+    },
+}
+
+
+def latex(table: pd.DataFrame) -> str:
+    """Return a `tabular` for the booktabs package."""
+    escapes = str.maketrans(_LATEX)
+    head, *body = (
+        " & ".join(str(cell).translate(escapes) for cell in row) + r" \\"
+        for row in [tuple(table.columns), *cells(table)]
+    )
+    alignment = "".join("r" if is_numeric(column) else "l" for _, column in table.items())
+    lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", head, r"\midrule", *body]
+    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])

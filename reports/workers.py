@@ -1,0 +1,49 @@
+"""Jobs shared among worker processes."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Generator, Sequence
+from typing import Any, TypeVar
+
+import joblib
+from threadpoolctl import threadpool_limits
+
+T = TypeVar("T")
+# Each worker loads numba and matplotlib, so more than this costs memory and saves no time.
+_MOST_WORKERS = 8
+
+
+def in_parallel(
+    function: Callable[..., T], jobs: Sequence[tuple[Any, ...]], workers: int | None = None
+) -> Generator[T]:
+    """Start `function(*job)` for each job in order, and yield the results as they finish.
+
+    Each job has one BLAS thread. A lone job, or `workers=1`, stays in this process.
+    """
+    workers = workers or min(joblib.cpu_count(), _MOST_WORKERS)
+    if workers == 1 or len(jobs) <= 1:
+        for job in jobs:
+            with threadpool_limits(1):
+                result = function(*job)
+            yield result
+    else:
+        yield from in_processes(function, jobs, workers)
+
+
+def in_processes(
+    function: Callable[..., T], jobs: Sequence[tuple[Any, ...]], workers: int = 2
+) -> Generator[T]:
+    """Like `in_parallel`, but never in this process. Closing the generator stops the jobs."""
+    # The short timeout ends the workers of a command that was killed.
+    with joblib.parallel_config("loky", inner_max_num_threads=1, idle_worker_timeout=30):
+        pool = joblib.Parallel(
+            workers, return_as="generator_unordered", batch_size=1, max_nbytes=None
+        )
+        results = pool(joblib.delayed(function)(*job) for job in jobs)
+    try:
+        for result in results:  # noqa: UP028 (`yield from` would close it outside the filter)
+            yield result
+    finally:
+        with warnings.catch_warnings(action="ignore"):  # joblib warns of the jobs it cancels
+            results.close()
