@@ -2,15 +2,27 @@
 
 from __future__ import annotations
 
+import json
 import math
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Literal, TypedDict, Unpack
 
 import pandas as pd
 
-from lqk.reports.spec import Band, Bars, Contour, Figure, Heatmap, Line, Panel, Points, Rule
+from lqk.reports.spec import (
+    Band,
+    Bars,
+    Contour,
+    Figure,
+    Heatmap,
+    Line,
+    Panel,
+    Points,
+    Rule,
+    encode,
+    file_name,
+)
 
 from .progress import progress
 
@@ -52,7 +64,7 @@ class Claim:
 
     text: str
     measured: float
-    relation: Literal["=", "≤", "≥"]
+    relation: Literal["≈", "≤", "≥"]
     expected: float
     tolerance: float = 0.0
     _: KW_ONLY
@@ -72,7 +84,7 @@ class Claim:
     ) -> Claim:
         """Claim that ``|measured - expected| <= atol + rtol * |expected|``."""
         tolerance = float(atol + rtol * abs(expected))
-        return cls(text, float(measured), "=", float(expected), tolerance, **scope)
+        return cls(text, float(measured), "≈", float(expected), tolerance, **scope)
 
     @classmethod
     def at_most(cls, text: str, measured: float, bound: float, **scope: Unpack[_Scope]) -> Claim:
@@ -87,7 +99,7 @@ class Claim:
     @property
     def holds(self) -> bool:
         """Whether the measured value bears the claim out."""
-        if self.relation == "=":
+        if self.relation == "≈":
             gap = abs(self.measured - self.expected)
             return math.isfinite(gap) and gap <= self.tolerance
         if self.relation == "≤":
@@ -127,11 +139,13 @@ class Outcome:
     def __post_init__(self) -> None:
         if isinstance(self.notes, str):
             object.__setattr__(self, "notes", [self.notes])
+        # What cannot be stored must fail here, where it costs one experiment and not the run.
+        object.__setattr__(self, "claims", list(self.claims))
+        if not all(isinstance(claim, Claim) for claim in self.claims):
+            raise TypeError("claims must be made with Claim.near, Claim.at_most or Claim.at_least")
+        json.dumps([self.figures, self.notes, self.show], default=encode)
         for names in (list(self.tables), [figure.name for figure in self.figures]):
-            for name in names:
-                if not re.fullmatch(r"\w[\w-]*", name):
-                    raise ValueError(f"{name!r} names a file: use letters, digits, _ and -")
-            if len({name.lower() for name in names}) < len(names):
+            if len({file_name(name).lower() for name in names}) < len(names):
                 raise ValueError(f"a name is used twice in {names}")
         for name, table in self.tables.items():
             if not isinstance(table, pd.DataFrame) or not table.columns.is_unique:

@@ -1,0 +1,2 @@
+_target_: lqk.GradientDescent
+rate: 1.0

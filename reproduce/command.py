@@ -1,0 +1,144 @@
+"""`lqk reproduce`: run the experiments, judge their claims and publish a run folder."""
+
+from __future__ import annotations
+
+import re
+import sys
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from lqk.reports import spec
+from lqk.reports.folder import Run, write_run
+from lqk.reports.publish import publishing
+from lqk.reports.render import render
+
+from .configuration import Arguments
+from .experiment import Claim
+from .provenance import manifest
+from .running import Finished, run_all
+from .settings import Experiment, leaves, plan
+
+_HELP = """\
+Run the experiments, and write their tables, figures, claims and page.
+
+  experiment=NAME     one experiment; also [a,b], or all, which adds the long ones
+  seed=1              the seed of every random draw
+  k=0.3 sigma=4       any setting, in every experiment that has it
+  witsenhausen.k=0.3  a setting of one experiment
+  output_dir=DIR      where to write (default outputs/reproduce)
+  workers=2           how many processes to use
+
+experiments:
+"""
+_TITLE = "Kernel methods for control and estimation, reproduced"
+_INTRODUCTION = (
+    "“The paper” is Moreschini, Scandella and Parisini, Non-Convex Learning with Guaranteed "
+    "Convergence: Perspectives on Stochastic Optimal Control. “The talk” is Aubin-Frankowski and "
+    "Bensoussan, The RKHSs underlying linear SDE estimation, Kalman filtering and their relation "
+    "to optimal control. Each section gives its settings, the command that repeats it, and claims "
+    "that this run checked."
+)
+_COLUMNS = "experiment claim measured expected passed relation tolerance verdict note".split()  # noqa: SIM905
+
+
+def main(args: Sequence[str]) -> int:
+    """Run the command. The status is 1 if a claim, an experiment or a figure fails."""
+    start = time.perf_counter()
+    listing = "".join(f"  {name}\n" for name in Arguments("reproduce").options("experiment"))
+    arguments = Arguments.parse("reproduce", args, _HELP + listing)
+    job = plan(arguments)
+    with publishing(job.output_dir) as stage:
+        finished = run_all(job.experiments, arguments.import_paths(), job.workers)
+        sections, tables, rows = [], {}, []
+        for experiment in job.experiments:
+            result = finished[experiment.name]
+            section = _section(experiment, result, sections)
+            sections.append(section)
+            tables |= dict(zip(section.data, result.outcome.tables.values(), strict=True))
+            rows += _verdicts(experiment, result)
+        claims = pd.DataFrame(rows, columns=_COLUMNS).astype({"passed": "boolean"})
+        report = spec.Report(_TITLE, sections, notes=[_INTRODUCTION], command=arguments.shell())
+        facts = manifest(
+            arguments.shell(),
+            seed=job.seed,
+            incomplete=any(result.error for result in finished.values()),
+        )
+        write_run(stage, Run(report, {"claims": claims, **tables}, facts), job.yaml())
+        print("Drawing the figures", file=sys.stderr, flush=True)
+        undrawn = render(stage, stage, job.workers)
+
+    for name, error in undrawn.items():
+        print(f"FAILED figure {name}: {error}", file=sys.stderr)
+    for row in claims[claims.verdict == "failed"].itertuples():
+        numbers = f"measured {row.measured:.12g}, expected {row.relation} {row.expected:.12g}"
+        reason = finished[row.experiment].error or f"{row.claim}: {numbers}"
+        print(f"FAILED {row.experiment}: {reason}", file=sys.stderr)
+    count = {v: (claims.verdict == v).sum() for v in ("passed", "failed", "not applied")}
+    summary = ", ".join(f"{number} {verdict}" for verdict, number in count.items())
+    print(f"Claims: {summary} ({time.perf_counter() - start:.0f} s)")
+    print(job.output_dir / "index.html")
+    return int(bool(count["failed"] or undrawn))
+
+
+def _verdicts(experiment: Experiment, result: Finished) -> Iterator[dict[str, Any]]:
+    crash = Claim.at_most("The experiment runs without an error", 1, 0, general=True)
+    for claim in [crash] if result.error else result.outcome.claims:
+        voided = claim.voided_by(experiment.changed)
+        names = dict.fromkeys(path.removesuffix("._target_") for path in voided)
+        yield {
+            "experiment": experiment.name,
+            "claim": claim.text,
+            "measured": claim.measured,
+            "expected": claim.expected,
+            "passed": None if voided else claim.holds,
+            "relation": claim.relation,
+            "tolerance": claim.tolerance,
+            "verdict": "not applied" if voided else "passed" if claim.holds else "failed",
+            "note": f"Stated for the default {', '.join(names)}." if voided else "",
+        }
+
+
+def _section(
+    experiment: Experiment, result: Finished, earlier: Sequence[spec.Section]
+) -> spec.Section:
+    """Describe an experiment's part of the page, with names that no other experiment has."""
+    outcome, prefix = result.outcome, f"{experiment.name}-"
+    taken = {figure.name for section in earlier for figure in section.figures}
+    figures = []
+    for figure in outcome.figures:
+        panels = [
+            replace(panel, layers=[_within(prefix, layer) for layer in panel.layers])
+            for panel in figure.panels
+        ]
+        # The paper's figures keep their bare numbers, to be easy to find.
+        bare = re.fullmatch(r"figure\d+", figure.name) and figure.name not in taken
+        name = figure.name if bare else prefix + figure.name
+        figures.append(replace(figure, name=name, panels=panels))
+    return spec.Section(
+        experiment.name,
+        experiment.page["title"],
+        part=experiment.page["part"],
+        notes=outcome.notes,
+        figures=figures,
+        show={prefix + name: caption for name, caption in outcome.show.items()},
+        data=[prefix + name for name in outcome.tables],
+        settings=_readable({k: v for k, v in experiment.settings.items() if k != "_target_"}),
+        changed=_readable(experiment.changed),
+        command=experiment.command,
+        error=result.error,
+    )
+
+
+def _within(prefix: str, layer: spec.Layer | spec.Rule) -> spec.Layer | spec.Rule:
+    return layer if isinstance(layer, spec.Rule) else replace(layer, table=prefix + layer.table)
+
+
+def _readable(settings: Mapping[str, Any]) -> dict[str, str]:
+    return {
+        path.removesuffix("._target_"): "null" if value is None else str(value)
+        for path, value in leaves(settings)
+    }

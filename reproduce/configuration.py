@@ -1,0 +1,119 @@
+"""Hydra as the commands use it: through the Compose API, with short messages for mistakes."""
+
+from __future__ import annotations
+
+import argparse
+import difflib
+import shlex
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib import resources
+from pathlib import Path
+
+import hydra
+import yaml
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.errors import HydraException
+from omegaconf import DictConfig
+from omegaconf.errors import OmegaConfBaseException
+
+from lqk.checks import InputError
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """Return the end of a message about a misspelt word."""
+    known = sorted(set(known))
+    close = difflib.get_close_matches(word, known, n=1)
+    return f"did you mean {close[0]}?" if close else f"choose from {', '.join(known)}"
+
+
+@contextmanager
+def plain_errors(subject: str) -> Iterator[None]:
+    """Turn the errors of Hydra, OmegaConf and YAML into an InputError."""
+    try:
+        yield
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError, UnicodeDecodeError) as error:
+        text = str(error).split("Config search path")[0].split("See https")[0]
+        raise InputError(f"{subject}: {' '.join(text.split())}") from None
+
+
+@dataclass(frozen=True)
+class Arguments:
+    """A command line. `output_dir` is kept from Hydra, whose grammar refuses many paths."""
+
+    command: str
+    overrides: tuple[str, ...] = ()
+    config_dir: Path | None = None
+    output_dir: Path | None = None
+
+    @classmethod
+    def parse(cls, command: str, args: Sequence[str], description: str) -> Arguments:
+        """Read `[--config-dir DIR] [KEY=VALUE ...]`."""
+        parser = argparse.ArgumentParser(
+            prog=f"lqk {command}",
+            description=description,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
+        parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="a setting")
+        parser.add_argument(
+            "--config-dir", "-cd", type=Path, metavar="DIR", help="a folder of your own YAML files"
+        )
+        given = parser.parse_intermixed_args(args)
+        config_dir = given.config_dir and given.config_dir.expanduser()
+        if config_dir and not config_dir.is_dir():
+            raise InputError(f"--config-dir {config_dir} is not a folder")
+        overrides, output_dir = [], None
+        for override in given.overrides:
+            key, _, value = override.partition("=")
+            if key.lstrip("+") != "output_dir":
+                overrides.append(override)
+                continue
+            if len(value) > 1 and value[0] == value[-1] and value[0] in "'\"":
+                value = value[1:-1]
+            if value.strip() in ("", "null"):
+                raise InputError("output_dir must name a folder")
+            output_dir = Path(value).expanduser()
+        return cls(command, tuple(overrides), config_dir, output_dir)
+
+    def shell(self, overrides: Iterable[str] | None = None) -> str:
+        """Return the command as a user would type it, with these overrides or else its own."""
+        folder = ["--config-dir", str(self.config_dir)] if self.config_dir else []
+        chosen = self.overrides if overrides is None else overrides
+        return shlex.join(["lqk", self.command, *folder, *chosen])
+
+    def compose(self, name: str, overrides: Iterable[str] = ()) -> DictConfig:
+        """Compose lqk's configuration `name`, with the user's folder on the search path."""
+        overrides = list(overrides)
+        if self.config_dir:
+            address = QuotedString(f"file://{self.config_dir.resolve()}", Quote.single)
+            overrides.append(f"hydra.searchpath=[{address.with_quotes()}]")
+        with (
+            plain_errors("the configuration"),
+            hydra.initialize_config_module("lqk.conf", version_base="1.3"),
+        ):
+            return hydra.compose(name, overrides)
+
+    def options(self, group: str) -> list[str]:
+        """Return the names of a config group's files, lqk's and the user's."""
+        ours = Path(str(resources.files("lqk.conf"))) / group
+        names = {path.stem for path in ours.glob("*.yaml")}
+        theirs = self.config_dir / group if self.config_dir else ours
+        for path in () if theirs.resolve() == ours.resolve() else theirs.glob("*.yaml"):
+            if path.stem in names:  # Hydra would silently prefer lqk's
+                raise InputError(f"{path} has the name of one of lqk's own files: rename it")
+            names.add(path.stem)
+        return sorted(names)
+
+    def import_paths(self) -> list[str]:
+        """Return the folders in which a user's `_target_` is looked for."""
+        if not self.config_dir:
+            return []
+        folder = self.config_dir.resolve()
+        return [str(path) for path in (Path.cwd(), folder, folder.parent)]
+
+
+def extend_import_path(paths: Iterable[str]) -> None:
+    """Let this process import from these folders, after the installed packages."""
+    sys.path.extend(path for path in dict.fromkeys(paths) if path not in sys.path)

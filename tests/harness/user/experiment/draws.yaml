@@ -1,0 +1,7 @@
+_target_: toys.draws
+k: 0.2
+size: 5
+sizes: [1, 2]
+seed: ${seed}
+expected: 0.2
+figure: false

@@ -1,0 +1,3 @@
+_target_: toys.faulty
+page: {default: false}
+fault: none

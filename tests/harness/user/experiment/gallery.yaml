@@ -1,0 +1,2 @@
+_target_: toys.gallery
+page: {title: "<b>x</b>", part: Toys, order: 1}
