@@ -3,6 +3,11 @@ from . import linear as linear
 from . import problems as problems
 from . import rkhs as rkhs
 from .checks import InputError as InputError
+from .descent import DiscreteGradient as DiscreteGradient
+from .descent import GradientDescent as GradientDescent
+from .descent import Result as Result
+from .descent import cycle as cycle
+from .descent import minimize as minimize
 from .linear import InformationKernel as InformationKernel
 from .linear import LinearSystem as LinearSystem
 from .linear import PathConstraint as PathConstraint
@@ -11,3 +16,11 @@ from .linear import Waypoint as Waypoint
 from .linear import log_likelihood as log_likelihood
 from .linear import smooth as smooth
 from .linear import solve_lq as solve_lq
+from .problems import Agent as Agent
+from .problems import Problem as Problem
+from .problems import Team as Team
+from .rkhs import Function as Function
+from .rkhs import Gaussian as Gaussian
+from .rkhs import Kernel as Kernel
+from .rkhs import Matern as Matern
+from .rkhs import identity as identity

@@ -1,0 +1,74 @@
+"""Orthonormal coordinates: what the descent code knows of a kernel's space.
+
+Each kernel picks the basis that its structure allows. In any of them the inner product of two
+functions is the dot product of their coordinates, so no caller forms or inverts a Gram matrix.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from ..checks import Array, InputError
+
+if TYPE_CHECKING:
+    from .kernels import Kernel
+
+ArrayMap = Callable[[Array], Array]
+
+
+class SizeLimitError(InputError):
+    """The points need a larger basis than the stated limit."""
+
+
+class Design(ABC):
+    """The matrix Φ that takes coordinates to the values at some fixed points."""
+
+    section_norm: float = 1.0
+    """The largest norm of a kernel section K(x, ·) at these points."""
+
+    @abstractmethod
+    def values(self, coordinates: Array) -> Array:
+        """Φ c."""
+
+    @abstractmethod
+    def adjoint(self, weights: Array) -> Array:
+        """Φ' w, which is the coordinates of Σ w_i K(x_i, ·)."""
+
+    @abstractmethod
+    def hessian(self, curvature: Array) -> Callable[[float], ArrayMap | None]:
+        """Prepare Φ' diag(curvature) Φ.
+
+        The result takes a ridge, and returns a solver for that matrix plus ridge · I, or None
+        if the sum is not positive definite.
+        """
+
+
+class Basis(ABC):
+    """Finitely many orthonormal functions in the space of `kernel`. Immutable."""
+
+    kernel: Kernel
+    size: int
+    dimension: int = 1
+    """The number of coordinates of a point."""
+
+    @abstractmethod
+    def cover(self, points: Array) -> Basis:
+        """This basis, grown if need be to hold K(x, ·) for every x in `points`."""
+
+    @abstractmethod
+    def at(self, points: Array) -> Design:
+        """The design matrix at points that this basis covers."""
+
+    @abstractmethod
+    def evaluator(self, coordinates: Array) -> ArrayMap:
+        """The function with these coordinates, for any points. NaN gives NaN."""
+
+    @abstractmethod
+    def join(self, other: Basis) -> Basis:
+        """A basis that holds the functions of both."""
+
+    @abstractmethod
+    def embed(self, other: Basis, coordinates: Array) -> Array:
+        """The coordinates here of a function given in `other`, which this basis must hold."""

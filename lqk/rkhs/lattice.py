@@ -1,0 +1,248 @@
+"""The Gaussian kernel's space on the line, exact to rounding error, in linear time.
+
+For unit length scale and a spacing h of at most 1/4, `exp(-(a - b)²) = Σ_j φ_j(a) φ_j(b)` with
+`φ_j(a) = sqrt(2h/√π) exp(-2(a - jh)²)`: the trapezoid rule for a Gaussian integral, whose error
+is below 1e-16. The coefficients of the φ_j are therefore orthonormal coordinates. Between lattice
+nodes a function is held as one Taylor polynomial, so evaluating it takes no exponential.
+
+Only the stretches of lattice near the data are kept. These *runs* are laid end to end in *slots*,
+with margins wide enough that no feature reaches from one run into the next.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+from scipy.linalg.lapack import dpbtrf, dpbtrs
+
+from ..checks import Array
+from .basis import ArrayMap, Basis, Design, SizeLimitError
+from .pivoted import PivotedBasis
+
+if TYPE_CHECKING:
+    from .kernels import Gaussian
+
+Indices = NDArray[np.int64]
+
+REACH = 17  # a feature is below 1e-16 beyond this many nodes
+WINDOW = 2 * REACH + 1
+MARGIN = 2 * REACH  # a section K(x, ·) reaches twice as far as a feature
+SLACK = 4  # spare nodes, so that points which drift seldom need a new lattice
+TERMS = 16
+BAND = 24  # the Hessian's entries fall below 1e-16 of its diagonal beyond this many nodes
+MAX_SLOTS = 2_000_000
+MAX_NODE = 2.0**44  # up to here a node's position is an exact float
+
+_compiled = njit(cache=True, fastmath={"contract"}, error_model="numpy")
+
+
+class Lattice(Basis):
+    """The features φ_j for j in the half-open runs `[starts[k], stops[k])`."""
+
+    kernel: Gaussian
+
+    def __init__(self, kernel: Gaussian, starts: Indices, stops: Indices) -> None:
+        self.kernel = kernel
+        # Eight significant bits make j * spacing exact, so data far from zero lose no digits.
+        mantissa, exponent = math.frexp(kernel.length_scale / 4)
+        self.spacing = math.ldexp(math.floor(mantissa * 256) / 256, exponent)
+        self.taylor, self.product_taylor, self.overlap = _tables(self.spacing / kernel.length_scale)
+        self.starts, self.stops = starts, stops
+        ends = np.cumsum(stops - starts)
+        self.shifts = ends - stops  # slot = node + shift
+        self.size = int(ends[-1]) if len(ends) else 0
+        if self.size > MAX_SLOTS:
+            raise SizeLimitError(
+                f"the points are too spread out for length_scale={kernel.length_scale}: they need "
+                f"{self.size:,} features, and the limit is {MAX_SLOTS:,}"
+            )
+
+    @classmethod
+    def empty(cls, kernel: Gaussian) -> Lattice:
+        return cls(kernel, np.empty(0, np.int64), np.empty(0, np.int64))
+
+    def cover(self, points: Array) -> Lattice:
+        low, high = float(points.min()) / self.spacing, float(points.max()) / self.spacing
+        if not max(-low, high) < MAX_NODE:
+            raise SizeLimitError(
+                f"points must lie within {MAX_NODE * self.spacing:.3g} of zero for "
+                f"length_scale={self.kernel.length_scale}; received {np.abs(points).max():.3g}"
+            )
+        if len(self.starts) == 1 and (
+            self.starts[0] + MARGIN <= low and high <= self.stops[0] - 1 - MARGIN
+        ):
+            return self
+        nodes = np.unique(np.rint(points / self.spacing).astype(np.int64))
+        if self._with_runs(nodes - MARGIN, nodes + MARGIN + 1) is self:
+            return self
+        return self._with_runs(nodes - MARGIN - SLACK, nodes + MARGIN + SLACK + 1)
+
+    def at(self, points: Array) -> Design:
+        return _LatticeDesign(self, *self.locate(points))
+
+    def evaluator(self, coordinates: Array) -> ArrayMap:
+        polynomials = _polynomials(coordinates, self.taylor)
+        return lambda points: _horner(polynomials, *self.locate(points))
+
+    def join(self, other: Basis) -> Lattice:
+        if isinstance(other, PivotedBasis):
+            return self.cover(other.pivots)
+        assert isinstance(other, Lattice)
+        return self._with_runs(other.starts, other.stops)
+
+    def embed(self, other: Basis, coordinates: Array) -> Array:
+        if isinstance(other, PivotedBasis):
+            return other.project(coordinates, self)
+        assert isinstance(other, Lattice)
+        shifts = self.shifts[np.searchsorted(self.starts, other.starts, side="right") - 1]
+        slots = np.arange(other.size) + np.repeat(shifts - other.shifts, other.stops - other.starts)
+        embedded = np.zeros(self.size)
+        embedded[slots] = coordinates
+        return embedded
+
+    def locate(self, points: Array) -> tuple[NDArray[np.uint32], Array]:
+        """Each point's slot, and its offset from that node in spacings."""
+        return _locate(points, self.spacing, self.starts, self.stops, self.shifts, self.size)
+
+    def _with_runs(self, starts: Indices, stops: Indices) -> Lattice:
+        starts = np.sort(np.concatenate([self.starts, starts]))
+        stops = np.sort(np.concatenate([self.stops, stops]))
+        keep = np.ones(len(starts) + 1, bool)
+        keep[1:-1] = starts[1:] > stops[:-1]
+        starts, stops = starts[keep[:-1]], stops[keep[1:]]
+        return self if (stops - starts).sum() == self.size else Lattice(self.kernel, starts, stops)
+
+
+class _LatticeDesign(Design):
+    def __init__(self, lattice: Lattice, slots: NDArray[np.uint32], offsets: Array) -> None:
+        self.lattice, self.slots, self.offsets = lattice, slots, offsets
+
+    def values(self, coordinates: Array) -> Array:
+        return _horner(_polynomials(coordinates, self.lattice.taylor), self.slots, self.offsets)
+
+    def adjoint(self, weights: Array) -> Array:
+        return _gather(self._moments(weights), self.lattice.taylor)
+
+    def hessian(self, curvature: Array) -> Callable[[float], ArrayMap | None]:
+        # φ_j φ_k is one Gaussian about the midpoint of j and k, times a function of j - k. Two
+        # sums over the points, about the nodes and about the half-nodes, give every entry.
+        lattice, moments = self.lattice, self._moments(curvature)
+        midpoints = np.zeros(2 * lattice.size + BAND)
+        for half, taylor in enumerate(lattice.product_taylor):
+            midpoints[half : 2 * lattice.size : 2] = _gather(moments, taylor)
+        rows = np.ndarray((lattice.size, BAND + 1), buffer=midpoints, strides=(16, 8))
+
+        def factor(ridge: float) -> ArrayMap | None:
+            band = (rows * lattice.overlap).T
+            band[0] += ridge
+            cholesky, failed = dpbtrf(band, lower=1, overwrite_ab=1)
+            return None if failed else lambda right: dpbtrs(cholesky, right, lower=1)[0]
+
+        return factor
+
+    def _moments(self, weights: Array) -> Array:
+        return _moments(weights, self.slots, self.offsets, self.lattice.size)
+
+
+@lru_cache
+def _tables(spacing: float) -> tuple[Array, Array, Array]:
+    """Taylor coefficients of the features and of their products, and the products' heights."""
+
+    def gaussians(rate: float, centers: Array) -> Array:
+        # g(t) = exp(-rate (t - center)²) solves g' = -2 rate (t - center) g.
+        terms = [np.zeros_like(centers), np.exp(-rate * centers**2)]
+        for power in range(1, TERMS):
+            terms.append(2 * rate * (centers * terms[-1] - terms[-2]) / power)
+        return np.stack(terms[1:], axis=1)
+
+    nodes = np.arange(-REACH, REACH + 1.0)
+    height = 2 * spacing / math.sqrt(math.pi)
+    return (
+        math.sqrt(height) * gaussians(2 * spacing**2, nodes),
+        np.stack([gaussians(4 * spacing**2, nodes + half) for half in (0.0, 0.5)]),
+        height * np.exp(-((spacing * np.arange(BAND + 1)) ** 2)),
+    )
+
+
+@_compiled
+def _locate(
+    points: Array, spacing: float, starts: Indices, stops: Indices, shifts: Indices, size: int
+) -> tuple[NDArray[np.uint32], Array]:
+    """Points off the lattice get the spare slot `size`, whose polynomial is zero."""
+    slots = np.empty(len(points), np.uint32)
+    offsets = np.empty(len(points))
+    inverse = 1 / spacing
+    start, stop, shift = 0.0, 0.0, 0.0
+    for i in range(len(points)):
+        node = np.rint(points[i] * inverse)
+        if not start <= node < stop:
+            low, high = 0, len(starts)
+            while low < high:
+                middle = (low + high) // 2
+                low, high = (middle + 1, high) if stops[middle] <= node else (low, middle)
+            if low == len(starts) or not starts[low] <= node:
+                slots[i], offsets[i] = size, 0 * points[i]
+                continue
+            start, stop, shift = float(starts[low]), float(stops[low]), float(shifts[low])
+        slots[i] = int(node + shift)
+        offsets[i] = (points[i] - node * spacing) * inverse
+    return slots, offsets
+
+
+@_compiled
+def _polynomials(coordinates: Array, taylor: Array) -> Array:
+    size = len(coordinates)
+    padded = np.zeros(size + WINDOW)
+    for slot in range(size):
+        padded[slot + REACH] = coordinates[slot]
+    windows = np.zeros((size + 1, WINDOW))
+    for slot in range(size):
+        for k in range(WINDOW):
+            windows[slot, k] = padded[slot + k]
+    return np.dot(windows, taylor)
+
+
+@_compiled
+def _horner(polynomials: Array, slots: NDArray[np.uint32], offsets: Array) -> Array:
+    values = np.empty(len(slots))
+    for i in range(len(slots)):
+        slot, t = slots[i], offsets[i]
+        square, even, odd = t * t, 0.0, 0.0  # two chains hide each other's latency
+        for power in range(TERMS - 2, -1, -2):
+            even = even * square + polynomials[slot, power]
+            odd = odd * square + polynomials[slot, power + 1]
+        values[i] = even + t * odd
+    return values
+
+
+@_compiled
+def _moments(weights: Array, slots: NDArray[np.uint32], offsets: Array, size: int) -> Array:
+    moments = np.zeros((size + 1, TERMS))
+    for i in range(len(slots)):
+        slot, t = slots[i], offsets[i]
+        square, even, odd = t * t, weights[i], weights[i] * t
+        for power in range(0, TERMS, 2):
+            moments[slot, power] += even
+            moments[slot, power + 1] += odd
+            even *= square
+            odd *= square
+    return moments
+
+
+@_compiled
+def _gather(moments: Array, taylor: Array) -> Array:
+    """The adjoint of `_polynomials`."""
+    size = len(moments) - 1
+    shares = np.dot(taylor, moments.T)
+    padded = np.zeros(size + WINDOW)
+    for k in range(WINDOW):
+        target, share = padded[k : k + size], shares[k]
+        for slot in range(size):
+            target[slot] += share[slot]
+    return padded[REACH : REACH + size]

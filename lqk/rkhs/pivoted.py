@@ -1,0 +1,174 @@
+"""Any kernel's space: kernel sections made orthonormal by a pivoted Cholesky factorisation.
+
+Sections that the chosen ones already span, to rounding error, are left out. That is what lets
+equation (11) work with a thousand centres whose Gram matrix is numerically singular.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy.linalg import solve_triangular
+from scipy.linalg.lapack import dpotrf, dpotrs, dpstrf
+
+from ..checks import Array, InputError
+from .basis import ArrayMap, Basis, Design, SizeLimitError
+from .points import dimension
+
+if TYPE_CHECKING:
+    from .kernels import Kernel
+
+RANK_TOLERANCE = 1e-14  # of the kernel's diagonal: a smaller squared distance is rounding error
+MAX_RANK = 12_000
+MAX_ENTRIES = 250_000_000  # of a design matrix, which is then 2 GB
+BATCH = 1_500  # candidates factorised at once
+EVALUATION_ENTRIES = 250_000  # of a kernel matrix that is used once, so that it stays in cache
+
+
+class PivotedBasis(Basis):
+    """The functions `L⁻¹ K(pivots, ·)`, where `L L' = K(pivots, pivots)`.
+
+    A `fixed` basis never grows: steps are projected onto it, which is equation (11).
+    """
+
+    def __init__(self, kernel: Kernel, pivots: Array, cholesky: Array, fixed: bool) -> None:
+        self.kernel, self.pivots, self.cholesky, self.fixed = kernel, pivots, cholesky, fixed
+        self.size, self.dimension = len(pivots), dimension(pivots)
+
+    @classmethod
+    def spanning(
+        cls, kernel: Kernel, points: Array, *, fixed: bool = False, rank: int | None = None
+    ) -> PivotedBasis:
+        """A basis of the sections at `points`, or of the `rank` of them that span the most."""
+        points = np.unique(points, axis=0)
+        rng = np.random.default_rng(0)
+        basis = cls(kernel, points[:0], np.empty((0, 0)), fixed)
+        missed = points
+        # Each round offers a batch of the points still missed, so a smooth kernel on many points
+        # never needs their whole Gram matrix.
+        while len(missed):
+            batch = rng.permutation(len(missed))[: max(BATCH, basis.size, 2 * (rank or 0))]
+            basis = cls._factorise(kernel, np.concatenate([basis.pivots, missed[batch]]), fixed)
+            if rank is not None and basis.size >= rank:
+                return cls(kernel, basis.pivots[:rank], basis.cholesky[:rank, :rank].copy(), fixed)
+            missed = np.delete(missed, batch, axis=0)
+            if basis.size + len(missed) < len(points):
+                _check_size(len(points), basis.size)
+                missed = missed[basis._misses(missed)]
+            elif rank is None and basis.size > BATCH:
+                _check_size(len(points), len(points))  # no point so far could be left out
+        return basis
+
+    @classmethod
+    def _factorise(cls, kernel: Kernel, points: Array, fixed: bool) -> PivotedBasis:
+        gram = kernel.gram(points, points)
+        diagonal = gram.diagonal()
+        largest = diagonal.max()
+        symmetric = np.allclose(gram, gram.T, rtol=0, atol=1e-10 * abs(largest))
+        factor, order, rank, _ = dpstrf(gram, tol=RANK_TOLERANCE * largest, lower=1)
+        order, factor = order - 1, np.tril(factor[:, :rank])
+        spare = order[rank:]
+        remainder = gram[np.ix_(spare, spare)] - factor[rank:] @ factor[rank:].T
+        if not symmetric or np.abs(remainder).max(initial=0) > 1e-8 * abs(largest):
+            raise InputError("kernel must be symmetric and positive semidefinite on the points")
+        if rank == 0:
+            raise InputError("kernel is zero at every point")
+        return cls(kernel, points[order[:rank]], np.asfortranarray(factor[:rank]), fixed)
+
+    def cover(self, points: Array) -> PivotedBasis:
+        if self.fixed or not self._misses(points).any():
+            return self
+        return self.spanning(self.kernel, np.concatenate([self.pivots, points]))
+
+    def at(self, points: Array) -> Design:
+        _check_size(len(points), self.size)
+        return DenseDesign(self._features(points))
+
+    def evaluator(self, coordinates: Array) -> ArrayMap:
+        weights = self._weights(coordinates)
+        return lambda points: self._in_chunks(
+            lambda chunk: self.kernel.gram(chunk, self.pivots) @ weights, points
+        )
+
+    def join(self, other: Basis) -> Basis:
+        if not isinstance(other, PivotedBasis):
+            return other.join(self)
+        if np.array_equal(self.pivots, other.pivots):
+            return self
+        return self.spanning(self.kernel, np.concatenate([self.pivots, other.pivots]))
+
+    def embed(self, other: Basis, coordinates: Array) -> Array:
+        if isinstance(other, PivotedBasis) and np.array_equal(self.pivots, other.pivots):
+            return coordinates
+        values = other.evaluator(coordinates)(self.pivots)
+        return solve_triangular(self.cholesky, values, lower=True, check_finite=False)
+
+    def project(self, coordinates: Array, onto: Basis) -> Array:
+        """The coordinates of one of these functions in a basis that covers the pivots."""
+        return onto.at(self.pivots).adjoint(self._weights(coordinates))
+
+    def _weights(self, coordinates: Array) -> Array:
+        return solve_triangular(
+            self.cholesky, coordinates, lower=True, trans="T", check_finite=False
+        )
+
+    def _features(self, points: Array) -> Array:
+        sections = self.kernel.gram(points, self.pivots).T
+        return solve_triangular(
+            self.cholesky, sections, lower=True, overwrite_b=True, check_finite=False
+        ).T
+
+    def _misses(self, points: Array) -> Array:
+        """Whether each point's section is farther from this span than rounding explains."""
+        spanned = self._in_chunks(lambda chunk: (self._features(chunk) ** 2).sum(axis=1), points)
+        diagonal = self.kernel.diagonal(points)
+        return diagonal - spanned > 10 * RANK_TOLERANCE * np.maximum(
+            diagonal, self.cholesky[0, 0] ** 2
+        )
+
+    def _in_chunks(self, function: ArrayMap, points: Array) -> Array:
+        rows = max(EVALUATION_ENTRIES // self.size, 256)
+        chunks = [function(points[i : i + rows]) for i in range(0, len(points), rows)]
+        return np.concatenate(chunks) if chunks else np.empty(0)
+
+
+class DenseDesign(Design):
+    """A design matrix held in full."""
+
+    def __init__(self, features: Array) -> None:
+        self.features = features
+        self.section_norm = float(np.sqrt(np.einsum("ij,ij->i", features, features).max()))
+
+    def values(self, coordinates: Array) -> Array:
+        return self.features @ coordinates
+
+    def adjoint(self, weights: Array) -> Array:
+        return weights @ self.features
+
+    def hessian(self, curvature: Array) -> Callable[[float], ArrayMap | None]:
+        size = self.features.shape[1]
+        matrix = np.zeros((size, size))
+        # Products of a matrix with its own transpose take half the work.
+        for start in range(0, len(curvature), 4096):
+            rows, bends = self.features[start : start + 4096], curvature[start : start + 4096]
+            for sign in (1, -1):
+                chosen = sign * bends > 0
+                scaled = rows[chosen] * np.sqrt(sign * bends[chosen])[:, None]
+                matrix += sign * (scaled.T @ scaled)
+
+        def factor(ridge: float) -> ArrayMap | None:
+            cholesky, failed = dpotrf((matrix + ridge * np.eye(size)).T, lower=1, overwrite_a=1)
+            return None if failed else lambda right: dpotrs(cholesky, right, lower=1)[0]
+
+        return factor
+
+
+def _check_size(points: int, rank: int) -> None:
+    if rank > MAX_RANK or points * rank > MAX_ENTRIES:
+        raise SizeLimitError(
+            f"{points:,} points need about {rank:,} kernel sections, and this kernel is limited to "
+            f"{MAX_RANK:,} sections and {MAX_ENTRIES:,} points times sections. "
+            "Set centers= to a smaller number, such as 500"
+        )

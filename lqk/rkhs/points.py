@@ -1,0 +1,23 @@
+"""The one convention for points: shape (N,) on the line and (N, d) in d > 1 dimensions."""
+
+from __future__ import annotations
+
+from ..checks import Array, InputError, array
+
+
+def as_points(name: str, value: object, *, allow_empty: bool = False) -> Array:
+    """Return a checked copy of `value` in that convention. A number is one point on the line."""
+    points = array(name, value)
+    if points.ndim == 0 or points.shape[1:] == (1,):
+        points = points.reshape(-1)
+    if points.ndim > 2 or 0 in points.shape[1:] or (len(points) == 0 and not allow_empty):
+        raise InputError(
+            f"{name} must have shape (N,) or (N, d), with at least one point; "
+            f"received shape {points.shape}"
+        )
+    return points
+
+
+def dimension(points: Array) -> int:
+    """The number of coordinates of each point."""
+    return 1 if points.ndim == 1 else points.shape[1]
