@@ -1,0 +1,13 @@
+from .block import Block as Block
+from .methods import DiscreteGradient as DiscreteGradient
+from .methods import GradientDescent as GradientDescent
+from .minimization import minimize as minimize
+from .objective import Iterate as Iterate
+from .objective import Objective as Objective
+from .rates import cycle as cycle
+from .result import Result as Result
+from .solver import Cascade as Cascade
+from .solver import Solver as Solver
+from .solver import Step as Step
+from .solver import StepError as StepError
+from .trace import Trace as Trace

@@ -1,0 +1,136 @@
+"""Divided differences of the losses, with a safe limit for moves too short to divide by."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from ..checks import Array
+
+EPS = float(np.finfo(float).eps)
+RELATIVE_WIDTH = 3e-6  # about the cube root of EPS, which balances rounding against truncation
+
+
+class Limit(NamedTuple):
+    """Each loss as a parabola: the divided difference over s is `slope + bend * s`, if |s| < width."""
+
+    slope: Array
+    bend: Array
+    width: float
+
+
+NO_LIMIT = Limit(np.empty(0), np.empty(0), 0.0)
+
+
+@dataclass
+class Stencil:
+    """Central differences whose width follows the loss, so that units do not matter."""
+
+    width: float = 0.0
+    peak: float = 0.0
+
+    @property
+    def distance(self) -> float:
+        """How far the values must move for the loss to change by its own size."""
+        return self.width / RELATIVE_WIDTH or math.inf
+
+    def limit(
+        self, loss: Callable[[Array], Array], values: Array, losses: Array, weights: Array
+    ) -> Limit:
+        """Fit the parabolas. This takes two passes, and more only when the width must change."""
+        largest = float(np.abs(values).max())
+        finest = max(1024 * EPS * largest, 1e-100)
+        self.width = max(self.width or RELATIVE_WIDTH * (largest or 1.0), finest)
+        for _ in range(8):
+            width = self.width
+            above, below = values + width, values - width
+            slope, bend, size, steepness, curvature = _parabolas(
+                values, above, below, losses, loss(above), loss(below), weights
+            )
+            # The loss changes by its own size over this distance. A loss that falls to zero may
+            # keep the rounding error that it started with, hence the peak.
+            size = max(size, 1e-4 * self.peak)
+            if not math.isfinite(steepness + curvature):
+                self.width = max(width / 1000, finest)
+            elif steepness + curvature == 0:
+                self.width = width * 1000
+            else:
+                distance = size / max(steepness, math.sqrt(size * curvature)) if size else 0.0
+                self.width = max(RELATIVE_WIDTH * distance or width, finest)
+            if 0.1 < self.width / width < 30:
+                self.peak = max(self.peak, size)
+                break
+        else:
+            self.width = 0.0
+        return Limit(slope, bend, width)
+
+
+@njit(cache=True, error_model="numpy", fastmath={"reassoc"})
+def _sum_of_magnitudes(weights: Array, terms: Array) -> float:
+    total = 0.0
+    for i in range(len(terms)):
+        total += weights[i] * abs(terms[i])
+    return total
+
+
+@njit(cache=True, error_model="numpy")
+def _parabolas(
+    values: Array,
+    above: Array,
+    below: Array,
+    losses: Array,
+    losses_above: Array,
+    losses_below: Array,
+    weights: Array,
+) -> tuple[Array, Array, float, float, float]:
+    slope, bend = np.empty(len(values)), np.empty(len(values))
+    for i in range(len(values)):
+        # The moves are taken as they were rounded, which keeps a quadratic loss exact.
+        up, down = above[i] - values[i], below[i] - values[i]
+        rising, falling = (losses_above[i] - losses[i]) / up, (losses_below[i] - losses[i]) / down
+        bend[i] = (rising - falling) / (up - down)
+        slope[i] = rising - bend[i] * up
+    size = _sum_of_magnitudes(weights, losses)
+    return slope, bend, size, _sum_of_magnitudes(weights, slope), _sum_of_magnitudes(weights, bend)
+
+
+@njit(cache=True, error_model="numpy")
+def divided_differences(
+    values: Array,
+    moved: Array,
+    losses: Array,
+    moved_losses: Array,
+    weights: Array,
+    slope: Array,
+    bend: Array,
+    width: float,
+) -> tuple[Array, float, float]:
+    """Weighted divided differences, the norm of their rounding errors, and the size of J's terms."""
+    count = len(values)
+    quotients, errors, sizes = np.empty(count), np.empty(count), np.empty(count)
+    for i in range(count):
+        move = moved[i] - values[i]
+        inverse = 1 / move
+        quotient = (moved_losses[i] - losses[i]) * inverse
+        # A value is known to its last digit only, and the loss passes that error on.
+        sizes[i] = abs(losses[i]) + abs(moved_losses[i]) + abs(quotient * moved[i])
+        quotients[i], errors[i] = weights[i] * quotient, weights[i] * (sizes[i] * inverse) ** 2
+    if width > 0:
+        for i in range(count):
+            move = moved[i] - values[i]
+            quotient = slope[i] + bend[i] * move
+            if abs(move) < width:
+                quotients[i] = weights[i] * quotient
+                sizes[i] = 2 * abs(losses[i]) + abs(quotient * moved[i])
+            else:
+                sizes[i] += (
+                    abs((quotients[i] / weights[i] - slope[i]) * moved[i]) if weights[i] else 0
+                )
+            errors[i] = weights[i] * (sizes[i] / max(abs(move), width)) ** 2
+    noise = EPS * math.sqrt(_sum_of_magnitudes(weights, errors))
+    return quotients, noise, _sum_of_magnitudes(weights, sizes) / 2

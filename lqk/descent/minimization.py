@@ -1,0 +1,91 @@
+"""`minimize`: one entry point for every problem and solver."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from ..checks import InputError, count, positive
+from ..rkhs import SizeLimitError
+from .objective import Functions, Objective
+from .result import Result
+from .solver import Solver, StepError
+from .trace import Callback, Trace
+
+MAX_ITERATIONS = 10_000_000
+
+
+def minimize(
+    problem: Objective,
+    solver: Solver,
+    iterations: int = 100,
+    *,
+    tol: float | None = None,
+    start: Functions | None = None,
+    callback: Callback | None = None,
+) -> Result:
+    """Minimise a cost over functions in reproducing kernel Hilbert spaces.
+
+    Parameters
+    ----------
+    problem : Problem or Team
+    solver : Solver
+        Such as `DiscreteGradient(rate=1.0)` or `GradientDescent(rate=1.0)`.
+    iterations : int
+        How many times to update every function.
+    tol : float, optional
+        Stop early once an iteration changes the cost by at most `tol * |J|`; with `cycle`, once
+        every iteration of a whole cycle does. Without it all the iterations are run, and
+        `converged` says whether the cost had stopped changing.
+    start : Function or sequence of Function, optional
+        Start here, not at the problem's own start.
+    callback : callable, optional
+        Called as `callback(n, iterate)` at the start (n = 0) and after each iteration, where
+        `iterate` has `.functions` and `.cost`. It may raise StopIteration to end the run.
+
+    Returns
+    -------
+    Result
+        Divergence and a step that cannot be solved are results too, with `success` False.
+
+    Examples
+    --------
+    >>> import lqk
+    >>> from lqk.problems import example5
+    >>> result = lqk.minimize(example5.problem(), lqk.DiscreteGradient(rate=0.005), iterations=50)
+    >>> round(result.fun, 6)
+    251.947585
+    """
+    if not isinstance(problem, Objective):
+        raise InputError(f"problem must be an lqk.Problem or lqk.Team; received {problem!r}")
+    if not isinstance(solver, Solver):
+        raise InputError(
+            f"solver must be a solver, such as lqk.DiscreteGradient(rate=1.0); received {solver!r}"
+        )
+    iterations = count("iterations", iterations, least=0, most=MAX_ITERATIONS)
+    tol = None if tol is None else positive("tol", tol, or_zero=True)
+    if callback is not None and not callable(callback):
+        raise InputError(f"callback must be a function or None; received {callback!r}")
+
+    first = problem.start(start)
+    if not math.isfinite(first.cost):
+        point = int(np.argmin(np.isfinite(first.evaluation.losses)))
+        raise InputError(
+            f"the cost must be finite at the start; the loss at point {point} is "
+            f"{first.evaluation.losses[point]}"
+        )
+    trace = Trace(first, iterations, tol, callback)
+    try:
+        # Trial steps overflow and leave the loss's domain as a matter of course.
+        with np.errstate(all="ignore"):
+            trace.check()
+            solver.run(trace)
+    except StopIteration:
+        pass
+    except StepError as error:
+        trace.fail(str(error))
+    except SizeLimitError as error:
+        # Points that a step has flung far apart are the solver's doing, not bad input.
+        trace.fail(str(error), diverged=trace.iteration == 0 or trace.costs[-1] > trace.costs[0])
+    return trace.result()

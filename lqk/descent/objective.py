@@ -1,0 +1,169 @@
+"""The one shape of cost that the solvers work on, and a point along a run.
+
+    J = Σ_i weight_i · loss_i(values of the functions at points) + Σ_k penalty_k · |h_k|²
+
+A later function's points may depend on an earlier function's values.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from ..checks import Array, InputError, array
+from ..rkhs import Function
+
+if TYPE_CHECKING:
+    from .block import Block
+
+Functions = Function | Sequence[Function]
+MAX_POINTS = 20_000_000
+
+
+class Pass(NamedTuple):
+    """One pass of the loss over all points: where each function was read, its values, the losses."""
+
+    points: tuple[Array, ...]
+    values: tuple[Array, ...]
+    losses: Array
+
+
+class Objective(ABC):
+    """What `minimize` needs of a problem. `Problem` and `Team` are the two that users state."""
+
+    starts: tuple[Function, ...]
+    """The starting functions, which also fix the space of each."""
+    weights: Array
+    penalties: tuple[float, ...]
+
+    @abstractmethod
+    def evaluate(self, functions: tuple[Function, ...]) -> Pass:
+        """Evaluate the functions in order, and then the losses."""
+
+    @abstractmethod
+    def reevaluate(
+        self, functions: tuple[Function, ...], before: Pass, index: int, values: Array
+    ) -> Pass:
+        """Repeat the pass `before`, with function `index` taking `values` at its points."""
+
+    def block(self, iterate: Iterate, index: int) -> Block:
+        """J as a function of one function. This picks the discrete derivative."""
+        from .chain_rule import ChainRuleBlock
+
+        return ChainRuleBlock(iterate, index)
+
+    def start(self, functions: Functions | None = None) -> Iterate:
+        """Begin a run, at `functions` or at the problem's own start."""
+        chosen = self.starts if functions is None else self._adopt(functions)
+        with np.errstate(all="ignore"):
+            return Run(self).iterate(chosen)
+
+    def cost(self, functions: Functions) -> float:
+        """J at `functions`: one function, or a sequence in the problem's order."""
+        return self.start(functions).cost
+
+    def gradient(self, functions: Functions, index: int = 0) -> Function:
+        """The Fréchet derivative of J with respect to function `index` (Definition 5)."""
+        block = self.start(functions).block(index)
+        return Function(block.basis, block.gradient())
+
+    def discrete_derivative(self, functions: Functions, to: Function, index: int = 0) -> Function:
+        """The discrete Fréchet derivative of J as function `index` moves to `to` (Definition 6).
+
+        Its inner product with the move is the change in J (6a), and it tends to `gradient` as
+        the move shrinks (6b).
+        """
+        iterate = self.start(functions)
+        origin = iterate.functions[index]
+        move = to - origin
+        if move.offset is not None:
+            raise InputError("to must have the same offset as the function that moves to it")
+        block = iterate.replace(index, origin.in_basis(move.basis)).block(index)
+        return Function(
+            block.basis, block.discrete_derivative(move.in_basis(block.basis).coordinates)
+        )
+
+    def _adopt(self, functions: Functions) -> tuple[Function, ...]:
+        given = tuple(functions) if isinstance(functions, Sequence) else (functions,)
+        if len(given) != len(self.starts) or not all(isinstance(f, Function) for f in given):
+            raise InputError(
+                f"expected {len(self.starts)} lqk.Function, such as a result's functions; "
+                f"received {functions!r}"
+            )
+        return tuple(
+            function + 0 * own.with_offset(None)
+            for function, own in zip(given, self.starts, strict=True)
+        )
+
+
+@dataclass
+class Run:
+    """What the iterates of one run share: the count of passes, and what the blocks remember."""
+
+    objective: Objective
+    nfev: int = 0
+    memory: dict[Any, Any] = field(default_factory=dict)
+
+    def iterate(self, functions: tuple[Function, ...], known: Pass | None = None) -> Iterate:
+        """The iterate at `functions`. This costs a pass, unless that is `known`."""
+        objective = self.objective
+        if known is None:
+            self.nfev += 1
+            known = objective.evaluate(functions)
+        cost = float((objective.weights * known.losses).sum())  # pairwise, unlike a dot product
+        for penalty, function in zip(objective.penalties, functions, strict=True):
+            if penalty:
+                cost += penalty * float((function.coordinates**2).sum())
+        return Iterate(self, functions, known, cost)
+
+
+@dataclass(frozen=True, eq=False)
+class Iterate:
+    """The functions at one moment of a run, and their cost. Immutable."""
+
+    run: Run = field(repr=False)
+    functions: tuple[Function, ...]
+    evaluation: Pass = field(repr=False)
+    cost: float
+
+    def block(self, index: int) -> Block:
+        """J as a function of function `index`, the others held fixed."""
+        return self.run.objective.block(self, index)
+
+    def replace(self, index: int, function: Function, known: Pass | None = None) -> Iterate:
+        """The iterate with one function replaced. This costs a pass, unless that is `known`."""
+        functions = (*self.functions[:index], function, *self.functions[index + 1 :])
+        return self.run.iterate(functions, known)
+
+    def reevaluate(self, index: int, values: Array) -> Pass:
+        """One counted pass, with function `index` taking `values` at its points."""
+        self.run.nfev += 1
+        return self.run.objective.reevaluate(self.functions, self.evaluation, index, values)
+
+
+def as_losses(name: str, returned: object, count: int) -> Array:
+    """A copy of what a user's loss returned, which must be one number for each point."""
+    if type(returned) is np.ndarray and returned.dtype == np.float64:
+        losses = returned.copy()
+    else:
+        losses = array(f"the result of {name}", returned, allow_nan=True, allow_inf=True)
+    if losses.shape != (count,):
+        raise InputError(
+            f"{name} must return one value for each point, shape ({count},), with no sum or mean "
+            f"taken; received shape {losses.shape}"
+        )
+    return losses
+
+
+def as_weights(weights: object, count: int, default: float) -> Array:
+    """One weight, zero or positive, for each point."""
+    given = array("weights", default if weights is None else weights)
+    if given.shape not in ((), (count,)) or (given < 0).any():
+        raise InputError(
+            f"weights must be one number or {count} numbers, none negative; received {given!r}"
+        )
+    return np.full(count, given)

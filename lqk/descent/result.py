@@ -1,0 +1,73 @@
+"""What `minimize` returns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ..checks import Array
+from ..rkhs import Function
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    """The outcome of a descent.
+
+    The four tables have one row for each iteration and one column for each function, and hold NaN
+    where a solver has no such quantity.
+
+    Attributes
+    ----------
+    functions : tuple of Function
+        The last iterate.
+    costs : ndarray, shape (nit + 1,)
+        J before the first iteration and after each one.
+    rates, step_norms : ndarray, shape (nit, functions)
+        Each step's rate, and its length in the kernel's norm.
+    equation_residuals : ndarray, shape (nit, functions)
+        `|D + rate · DJ|` for the step D, relative to |D| plus an allowance for the rounding error
+        of the divided differences, which matters only for very short steps.
+    identity_residuals : ndarray, shape (nit, functions)
+        The error in identity (9), relative to `|ΔJ| + 1e-8 |J|`.
+    nfev : int
+        Passes of the loss over all points, inner iterations included.
+    status : {"converged", "finished", "stopped", "diverged", "failed"}
+        "finished" used all its iterations, and "stopped" was ended by the callback.
+    message : str
+        Why the run ended.
+    """
+
+    functions: tuple[Function, ...]
+    costs: Array
+    rates: Array
+    step_norms: Array
+    equation_residuals: Array
+    identity_residuals: Array
+    nfev: int
+    status: str
+    message: str
+
+    @property
+    def fun(self) -> float:
+        """The final cost."""
+        return float(self.costs[-1])
+
+    @property
+    def nit(self) -> int:
+        """The number of iterations completed."""
+        return len(self.costs) - 1
+
+    @property
+    def success(self) -> bool:
+        """Whether every step was solved and the cost stayed finite."""
+        return self.status not in ("diverged", "failed")
+
+    @property
+    def converged(self) -> bool:
+        """Whether the stopping test was met."""
+        return self.status == "converged"
+
+    def __repr__(self) -> str:
+        return (
+            f"{type(self).__name__}(fun={self.fun:.10g}, nit={self.nit}, nfev={self.nfev}, "
+            f"success={self.success}, converged={self.converged}, message={self.message!r})"
+        )

@@ -1,0 +1,87 @@
+"""What a solver is, and the cascade (12) that most solvers share."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from itertools import count
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ..checks import positive
+from .block import Block
+from .objective import Iterate
+from .rates import Cycle, Rate, as_rate, schedules
+
+if TYPE_CHECKING:
+    from .trace import Trace
+
+
+class StepError(RuntimeError):
+    """A solver could not take a step. The run ends there, with `success` False."""
+
+
+class Step(NamedTuple):
+    """One function's update. Only the iterate is required."""
+
+    iterate: Iterate
+    norm: float = math.nan
+    equation_residual: float = math.nan
+    identity_residual: float = math.nan
+    state: Any = None
+    """Passed back to the solver at this function's next step."""
+
+
+class Solver(ABC):
+    """A method for `minimize`. Subclass `Cascade`, unless the method must own its loop."""
+
+    @abstractmethod
+    def run(self, trace: Trace) -> None:
+        """Start from `trace.iterate`, and call `trace.record` after each iteration.
+
+        `trace.record` ends the run, by raising StopIteration, when it is time to stop.
+        """
+
+
+@dataclass(frozen=True)
+class Cascade(Solver):
+    """Updates the functions in turn, each seeing the ones already updated.
+
+    Parameters
+    ----------
+    rate : float, callable or tuple
+        A number, a callable of the iteration (counted from 0), or a tuple with one of those for
+        each function.
+    """
+
+    rate: Rate = 1.0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "rate", as_rate(self.rate))
+
+    def init(self, block: Block) -> Any:
+        """The state that one function's first step receives."""
+        return None
+
+    @abstractmethod
+    def step(self, block: Block, rate: float, state: Any) -> Step:
+        """Update one function."""
+
+    def run(self, trace: Trace) -> None:
+        iterate = trace.iterate
+        rate_at = schedules(self.rate, len(iterate.functions))
+        trace.period = math.lcm(*(len(each.rates) for each in rate_at if isinstance(each, Cycle)))
+        states: dict[int, Any] = {}
+        for iteration in count(trace.iteration):
+            rates = [positive("rate", schedule(iteration)) for schedule in rate_at]
+            steps = []
+            for index, rate in enumerate(rates):
+                block = iterate.block(index)
+                step = self.step(
+                    block, rate, states[index] if index in states else self.init(block)
+                )
+                iterate, states[index] = step.iterate, step.state
+                steps.append(step)
+                if not math.isfinite(iterate.cost):
+                    break
+            trace.record(iterate, steps, rates)

@@ -1,0 +1,5 @@
+"""Ways to state a cost over functions, and the catalogue of stated problems."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

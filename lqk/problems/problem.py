@@ -1,0 +1,77 @@
+"""A user's own loss of one function's values."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from numpy.typing import ArrayLike
+
+from ..checks import Array, InputError, count, positive
+from ..descent.objective import MAX_POINTS, Objective, Pass, as_losses, as_weights
+from ..rkhs import Function, Kernel, as_kernel, as_points
+from ..rkhs.kernels import Centers
+
+
+class Problem(Objective):
+    """Minimise `J(h) = Σ_i weights_i · loss(h(points))_i + penalty · |h|²` over a kernel's space.
+
+    Parameters
+    ----------
+    kernel : Kernel or callable
+        Such as `Gaussian(1.0)`, or a formula `lambda a, b: ...` that broadcasts.
+    points : array_like, shape (N,) or (N, d)
+    loss : callable
+        Takes the N values of h and returns N losses, the i-th depending on the i-th value alone.
+        It must be smooth and bounded below, and need not be convex. No derivative is needed.
+    penalty : float
+    weights : float or array_like of shape (N,), default 1
+    offset : callable, optional
+        A fixed function that h is added to, such as `lqk.identity`. The run starts there.
+    centers : None, int or array_like
+        None is the kernel's whole space. A number m, or an array of centres, is equation (11):
+        the span of the kernel's sections at m + 1 centres spread across the points.
+
+    Examples
+    --------
+    >>> import numpy as np, lqk
+    >>> x = np.linspace(0, 5, 11)
+    >>> problem = lqk.Problem(lqk.Gaussian(1.0), x, lambda h: (np.cos(x) - np.sin(h)) ** 2, 0.1)
+    >>> lqk.minimize(problem, lqk.DiscreteGradient(rate=1.0), tol=1e-12).converged
+    True
+    """
+
+    def __init__(
+        self,
+        kernel: Kernel | Callable[[Array, Array], ArrayLike],
+        points: ArrayLike,
+        loss: Callable[[Array], ArrayLike],
+        penalty: float = 0.0,
+        *,
+        weights: ArrayLike | None = None,
+        offset: Callable[[Array], Array] | None = None,
+        centers: Centers = None,
+    ) -> None:
+        self.kernel, self.points = as_kernel(kernel), as_points("points", points)
+        count("the number of points", len(self.points), most=MAX_POINTS)
+        if not callable(loss):
+            raise InputError(f"loss must be a function of the values of h; received {loss!r}")
+        self.loss = loss
+        self.penalties = (positive("penalty", penalty, or_zero=True),)
+        self.weights = as_weights(weights, len(self.points), 1.0)
+        self.starts = (self.kernel.zero(self.points, centers).with_offset(offset),)
+        self.start()  # a loss of the wrong shape is refused here, where it was stated
+
+    def evaluate(self, functions: tuple[Function, ...]) -> Pass:
+        return self._pass(functions[0].evaluate(self.points))
+
+    def reevaluate(
+        self, functions: tuple[Function, ...], before: Pass, index: int, values: Array
+    ) -> Pass:
+        return self._pass(values)
+
+    def _pass(self, values: Array) -> Pass:
+        losses = as_losses("loss", self.loss(values.copy()), len(values))
+        return Pass((self.points,), (values,), losses)
+
+    def __repr__(self) -> str:
+        return f"Problem({self.kernel!r}, {len(self.points)} points, penalty={self.penalties[0]:g})"
