@@ -99,7 +99,7 @@ def _panel(
     for name, axis in (("x", ax.xaxis), ("y", ax.yaxis)):
         label, scale, limits = (getattr(panel, name + part) for part in ("label", "scale", "lim"))
         axis.set_label_text(getattr(first, name, "") if label is None else label)
-        least_positive = ax.dataLim.minpos["xy".index(name)]
+        least_positive = getattr(ax.dataLim, f"minpos{name}")
         if names := canvas.categories[name]:
             _categories(canvas, name, names, characters)
             scale = "linear"
@@ -139,7 +139,7 @@ def _categories(canvas: Canvas, name: str, names: list[str], characters: int) ->
     ax.xaxis.grid(False)
 
 
-def _entries(legend: Mapping[str, list[Any]]) -> tuple[list[tuple[Any, ...]], list[str]]:
+def _entries(legend: Mapping[str, list[Any]]) -> tuple[list[Any], list[str]]:
     return [tuple(marks) for marks in legend.values()], [textwrap.fill(n, 48) for n in legend]
 
 
@@ -178,7 +178,7 @@ def files(figure: spec.Figure, tables: Mapping[str, pd.DataFrame]) -> dict[str, 
             if (legend := ax.get_legend()) is not None:
                 corner = ax.transAxes.inverted().transform(legend.get_window_extent().p0)
                 legend.set_bbox_to_anchor(None)
-                legend.set_loc(tuple(map(float, corner)))
+                legend.set_loc((float(corner[0]), float(corner[1])))
         drawn.set_layout_engine(None)
         for extension, metadata in _METADATA.items():
             buffer = io.BytesIO()

@@ -43,12 +43,11 @@ def write_json(path: Path, value: object) -> None:
 def write_run(folder: Path, run: Run, config: str) -> None:
     """Store a run, with its resolved configuration as YAML text, in an empty folder."""
     (folder / "tables").mkdir(exist_ok=True)
-    columns = {
-        name: write_table(table, folder / table_path(name)) for name, table in run.tables.items()
-    }
-    # As pairs, so that no name of a column is taken for a key of the format.
-    pairs = {name: list(kinds.items()) for name, kinds in columns.items()}
-    write_json(folder / "report.json", {"report": run.report, "tables": pairs})
+    shapes = {}
+    for name, table in run.tables.items():
+        kinds = write_table(table, folder / table_path(name))
+        shapes[name] = {"rows": len(table), "columns": list(kinds.items())}
+    write_json(folder / "report.json", {"report": run.report, "tables": shapes})
     write_json(folder / MANIFEST, {"tool": "lqk", "format_version": FORMAT_VERSION, **run.manifest})
     (folder / "config.yaml").write_text(config, encoding="utf-8")
 
@@ -94,9 +93,11 @@ def read_run(folder: str | Path) -> Run:
     try:
         stored = json.loads(path.read_bytes(), object_hook=spec.decode)
         report, tables = stored["report"], {}
-        for name, kinds in stored["tables"].items():
+        for name, shape in stored["tables"].items():
             path = folder / table_path(name)
-            tables[name] = read_table(path, dict(kinds))
+            tables[name] = read_table(path, dict(shape["columns"]))
+            if shape["columns"] and len(tables[name]) != shape["rows"]:
+                raise ValueError(f"expected {shape['rows']} rows; found {len(tables[name])}")
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"{path} is missing or damaged: {error}") from None
     return Run(report, tables, manifest)

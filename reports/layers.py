@@ -178,7 +178,7 @@ def _points(canvas: Canvas, layer: spec.Points, rows: pd.DataFrame) -> None:
                     va="bottom" if above else "center",
                     fontsize="small",
                 )
-            ax.margins(**{"y" if above else "x": 0.14})
+            (ax.set_ymargin if above else ax.set_xmargin)(0.14)
 
 
 def _band(canvas: Canvas, layer: spec.Band, rows: pd.DataFrame) -> None:

@@ -13,7 +13,7 @@ from pandas.api import types
 
 # A spreadsheet runs a cell that opens with one of these; an apostrophe in front makes it text.
 _FORMULA = re.compile(r"\s*[=+\-@]|['\t\r]")
-_DTYPES = {"integer": "Int64", "number": "float64", "boolean": "boolean"}
+_DTYPES = {"integer": "Int64", "boolean": "boolean"}
 
 
 def kind_of(column: pd.Series) -> str:
@@ -53,11 +53,12 @@ def read_table(path: Path, kinds: Mapping[str, str]) -> pd.DataFrame:
         keep_default_na=False,
         na_values={_guard(name): [""] for name, kind in kinds.items() if kind != "text"},
         skip_blank_lines=False,
-        float_precision="round_trip",
     ).rename(columns=lambda name: name.removeprefix("'"))
     for name, kind in kinds.items():
         if kind == "text":
             table[name] = table[name].str.removeprefix("'")
+        elif kind == "number":  # the parser of pandas 2 loses the last digit
+            table[name] = table[name].astype(object).astype(float)
         elif kind == "date":
             zoned = table[name].str.contains(r"[+-]\d\d:\d\d$", na=False).any()
             table[name] = pd.to_datetime(table[name], format="ISO8601", utc=bool(zoned))

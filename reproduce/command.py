@@ -53,7 +53,9 @@ def main(args: Sequence[str]) -> int:
     job = plan(arguments)
     with publishing(job.output_dir) as stage:
         finished = run_all(job.experiments, arguments.import_paths(), job.workers)
-        sections, tables, rows = [], {}, []
+        sections: list[spec.Section] = []
+        tables: dict[str, pd.DataFrame] = {}
+        rows: list[dict[str, Any]] = []
         for experiment in job.experiments:
             result = finished[experiment.name]
             section = _section(experiment, result, sections)
