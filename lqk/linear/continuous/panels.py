@@ -20,7 +20,9 @@ _TO_SERIES = np.linalg.inv(chebvander(_NODES, DEGREE))
 Sampler = Callable[[Array], Array]
 
 
-def fit_panels(sample: Sampler, times: Array, name: str) -> tuple[Array, list[Array]]:
+def fit_panels(
+    sample: Sampler, times: Array, name: str, floor: float = 0.0
+) -> tuple[Array, list[Array]]:
     """Approximate a function by a Chebyshev series on each of as many panels as it needs.
 
     Parameters
@@ -33,6 +35,8 @@ def fit_panels(sample: Sampler, times: Array, name: str) -> tuple[Array, list[Ar
         preference, so a jump at one of them need not be searched for.
     name : str
         What to call the function in an error.
+    floor : float, optional
+        An error to allow everywhere, relative to each entry's largest value.
 
     Returns
     -------
@@ -42,12 +46,13 @@ def fit_panels(sample: Sampler, times: Array, name: str) -> tuple[Array, list[Ar
     even = times[0] + (times[-1] - times[0]) * (np.arange(LEAST_PROBES) + 0.5) / LEAST_PROBES
     probes = np.union1d(times[:-1] + 0.5 * np.diff(times), even)
     probed = sample(probes)
+    least = floor * np.abs(probed).max(axis=0) + 1e-300
     edges, fitted = [times[0]], []
     pending = [(times[0], times[-1], False)]
     while pending:
         start, end, was_noise = pending.pop()
         width = end - start
-        spacing = np.spacing(max(abs(start), abs(end)))
+        spacing = np.spacing(max(abs(start), abs(end), 1e-6 * (times[-1] - times[0])))
         if width <= 256 * spacing:
             edges.append(end)
             fitted.append(sample(np.array([start + 0.5 * width])))
@@ -58,7 +63,7 @@ def fit_panels(sample: Sampler, times: Array, name: str) -> tuple[Array, list[Ar
         near = slice(max(first - 1, 0), last + 1)
         scale = np.maximum(np.abs(values).max(axis=0), np.abs(probed[near]).max(axis=0))
         # A kink is resolved once its panel is too narrow to matter.
-        allowed = TOLERANCE * scale * max(1.0, np.ptp(probes[near]) / width) + 1e-300
+        allowed = TOLERANCE * scale * max(1.0, np.ptp(probes[near]) / width) + least
         noise = allowed + _rounding(nodes, values, spacing)
         error = np.abs(series[-3:]).max(axis=0)
         if last > first and (error <= noise).all():
@@ -76,7 +81,9 @@ def fit_panels(sample: Sampler, times: Array, name: str) -> tuple[Array, list[Ar
                 f"reached only t = {start:.6g}"
             )
         inside = times[np.searchsorted(times, start, "right") : np.searchsorted(times, end)]
-        if len(inside) and not is_noise:
+        if (corner := _corner(nodes, values, error / noise)) is not None:
+            middle = corner
+        elif len(inside) and not is_noise:
             middle = inside[len(inside) // 2]
         else:
             middle = _split(sample, nodes, values, 1 / (scale + 1e-300), spacing)
@@ -110,6 +117,18 @@ def _rounding(nodes: Array, values: Array, spacing: float) -> Array:
     single = (bits % 2**29 == 0) & (bits % 2**33 != 0)
     steady = np.sort(slopes, axis=0)[DEGREE // 2]
     return 8 * spacing * steady + 2e-15 * size.max() + 3e-7 * size * single
+
+
+def _corner(nodes: Array, values: Array, misfit: Array) -> float | None:
+    """Return where two straight stretches of the worst entry meet, as in an interpolated table."""
+    entry = values[:, np.argmax(misfit)]
+    slopes = np.diff(entry) / np.diff(nodes)
+    bends, turns = np.abs(np.diff(slopes)), slopes[3:-1] - slopes[1:-3]
+    for k in np.flatnonzero(bends[:-3] + bends[3:] < 1e-6 * np.abs(turns)) + 2:
+        share = (slopes[k + 1] - slopes[k]) / turns[k - 2]
+        if 0 <= share <= 1:
+            return float(nodes[k] + share * (nodes[k + 1] - nodes[k]))
+    return None
 
 
 def _split(sample: Sampler, nodes: Array, values: Array, weights: Array, spacing: float) -> float:

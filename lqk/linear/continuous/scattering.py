@@ -12,7 +12,7 @@ import math
 import numba
 import numpy as np
 
-from lqk.checks import Array
+from lqk.checks import Array, InputError
 
 compiled = numba.njit(cache=True, error_model="numpy")
 internal = numba.njit(cache=True, error_model="numpy", no_cpython_wrapper=True)
@@ -137,6 +137,43 @@ def compose_steps(first: Array, second: Array) -> Array:
     for k in range(len(first)):
         _store(_compose(first[k], second[k]), steps, k)
     return steps
+
+
+@compiled
+def riccati_sweep(
+    transition: Array, noise: Array, information: Array, start: Array
+) -> tuple[Array, float]:
+    """Return Π at K + 1 nodes, and the largest factor by which a variance fell from its peak."""
+    n = len(start)
+    values = np.empty((len(transition) + 1, n, n))
+    system, weights, updated = np.empty((n, 2 * n)), np.empty(n), np.empty((n, n))
+    peaks, fall = np.empty(n), 1.0
+    for i in range(n):
+        peaks[i] = start[i, i]
+        for j in range(n):
+            values[0, i, j] = start[i, j]
+    for k in range(len(transition)):
+        coupling = _product(values[k], information[k])
+        for i in range(n):
+            for j in range(n):
+                system[i, j] = coupling[i, j] + (i == j)
+                system[i, n + j] = values[k, i, j]
+            weights[i] = 1.0 / math.sqrt(abs(values[k, i, i]) + 1e-300)
+        _solve(system, weights)
+        for i in range(n):
+            for j in range(n):
+                updated[i, j] = system[i, n + j]
+        moved = _product(_product(transition[k], updated), _transpose(transition[k]))
+        for i in range(n):
+            for j in range(n):
+                values[k + 1, i, j] = noise[k, i, j] + 0.5 * (moved[i, j] + moved[j, i])
+            variance = values[k + 1, i, i]
+            if not 0.0 <= variance < np.inf:
+                return values, np.inf
+            if variance < peaks[i]:
+                fall = max(fall, peaks[i] / variance)
+            peaks[i] = max(peaks[i], variance)
+    return values, fall
 
 
 @compiled
@@ -289,18 +326,18 @@ def _collocate(series: Array, weights: Array, start: float, length: float, rule:
 
 
 @internal
-def _agree(first: Array, second: Array, weights: Array) -> bool:
+def _agree(first: Array, second: Array, weights: Array, tolerance: float) -> bool:
     n = first.shape[1]
     for i in range(n):
         for j in range(n):
             size = weights[j] / weights[i] + abs(first[0, i, j])
-            if not abs(first[0, i, j] - second[0, i, j]) <= 1e-11 * size:
+            if not abs(first[0, i, j] - second[0, i, j]) <= tolerance * size:
                 return False
             for part in range(1, 3):
                 size = math.sqrt(abs(first[part, i, i] * first[part, j, j]))
                 # Forcing terms have no diagonal to be measured against.
                 size += abs(first[part, i, j])
-                if not abs(first[part, i, j] - second[part, i, j]) <= 1e-11 * size:
+                if not abs(first[part, i, j] - second[part, i, j]) <= tolerance * size:
                     return False
     return True
 
@@ -342,8 +379,14 @@ def _panel_step(
             )
             done = reached
         step = _compose(left, right)
-        if grading == 0.0 or (len(previous) > 0 and _agree(step, previous, weights)):
+        # Rounding the coefficients alone moves the result by about eps * rate * length.
+        tolerance = 1e-11 + 2e-16 * rate * length
+        if grading == 0.0 or (len(previous) > 0 and _agree(step, previous, weights, tolerance)):
             return step
+        if grading < 2e-3 and length > 1e7 * shortest:
+            raise InputError(
+                "a time-varying F may oscillate at most about 1e6 times in the horizon"
+            )
         grading, previous = 0.5 * grading, step
 
 

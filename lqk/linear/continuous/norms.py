@@ -1,0 +1,101 @@
+"""Inner products of the two trajectory spaces, by quadrature. They never use the kernels."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.polynomial import chebyshev, legendre
+from numpy.typing import ArrayLike
+
+from lqk.checks import Array, InputError
+
+from .model import Model
+from .panels import DEGREE, fit_panels
+from .steps import stack
+
+Path = Callable[[float], ArrayLike]
+
+# How far a trajectory may stray from the space, relative to its own size.
+MEMBERSHIP = 1e-6
+
+
+def sample_path(name: str, path: Path, times: Array, n: int) -> Array:
+    """Return the (K, n) values of a user's function of time."""
+    if not callable(path):
+        raise InputError(f"{name} must be a callable of time; received {type(path).__name__}")
+    values = stack(path, times, name)  # type: ignore[arg-type]
+    if values[0].size != n:
+        raise InputError(f"{name} must return {n} values; received shape {values.shape[1:]}")
+    return values.reshape(len(times), n)
+
+
+def inner_product(
+    model: Model, dual: bool, paths: dict[str, Path], breakpoints: ArrayLike
+) -> float:
+    """Return the product of the first and last of `paths`, or inf if one is outside the space."""
+    n, ends = model.n, np.array(model.horizon)
+    steering, weight = (
+        (model.information, model.noise) if dual else (model.noise, model.information)
+    )
+
+    typical = stack(steering, np.linspace(*model.horizon, 64)).mean(axis=0)
+
+    def sample_paths(times: Array) -> Array:
+        return np.stack([sample_path(name, path, times, n) for name, path in paths.items()], axis=2)
+
+    def sample(times: Array) -> Array:
+        parts = [sample_paths(times)]
+        parts += [stack(term, times) for term in (model.drift, weight) if callable(term)]
+        if callable(steering):
+            parts.append(_pseudo_inverse(stack(steering, times), typical))
+        return np.hstack([part.reshape(len(times), -1) for part in parts])
+
+    corners = [ends, model.breakpoints, model.times("breakpoints", breakpoints).ravel()]
+    edges, fitted = fit_panels(sample, np.unique(np.hstack(corners)), " or ".join(paths), 1e-13)
+    series = np.zeros((len(fitted), DEGREE + 1, n * len(paths)))
+    for target, source in zip(series, fitted, strict=True):
+        target[: len(source)] = source[:, : target.shape[1]]
+    nodes, weights = legendre.leggauss(DEGREE + 8)
+    halves = 0.5 * np.diff(edges)[:, None]
+    times, weights = (edges[:-1, None] + halves * (1 + nodes)).ravel(), (halves * weights).ravel()
+    basis = chebyshev.chebvander(nodes, DEGREE)
+    shape = (len(times), n, len(paths))
+    values = (basis @ series).reshape(shape)
+    slopes = (basis[:, :-1] @ chebyshev.chebder(series, axis=1) / halves[:, None]).reshape(shape)
+
+    drift = -stack(model.drift, times).mT if dual else stack(model.drift, times)
+    reach = stack(steering, times)
+    pushes = slopes - drift @ values
+    costates = _pseudo_inverse(reach if callable(steering) else steering, typical) @ pushes
+    total = weights @ _pair(pushes, costates) + weights @ _pair(
+        values, stack(weight, times) @ values
+    )
+
+    at_ends, size = sample_paths(ends), np.abs(values).max(axis=0)
+    travel = size + np.tensordot(weights, np.abs(slopes) + np.abs(drift) @ np.abs(values), 1)
+    stray = np.tensordot(weights, np.abs(pushes - reach @ costates), 1)
+    # A jump has no derivative, so it shows only as a gap between panels.
+    gaps = series[1:].mT @ (-1.0) ** np.arange(DEGREE + 1) - series[:-1].sum(axis=1)
+    stray += np.abs(gaps).max(axis=0, initial=0).reshape(shape[1:])
+
+    free, held = at_ends[::-1] if dual else at_ends
+    spread, penalty = (model.Sigma_T, model.Pi0) if dual else (model.Pi0, model.Sigma_T)
+    costate = _pseudo_inverse(spread, spread) @ free
+    total += _pair(free, costate) + _pair(held, penalty @ held)
+    diffuse = model.diffuse[:, None]
+    missed = np.abs(free - spread @ costate)
+    stray += missed + np.abs(held) * diffuse if dual else missed * ~diffuse
+    return np.inf if (stray > MEMBERSHIP * travel).any() else float(total)
+
+
+def _pair(left: Array, right: Array) -> Array:
+    return (left[..., 0] * right[..., -1]).sum(axis=-1)
+
+
+def _pseudo_inverse(matrices: Array, typical: Array) -> Array:
+    """Return a generalised inverse of covariances whose rank is judged in `typical` units."""
+    deviations = np.sqrt(np.abs(typical.diagonal()))[:, None]
+    deviations[deviations == 0] = 1
+    units = deviations * deviations.mT
+    return np.linalg.pinv(matrices / units, rcond=1e-13, hermitian=True) / units

@@ -1,0 +1,126 @@
+"""Compiled sweeps along a grid of steps.
+
+The solutions that meet the condition at one end form a subspace: (x, p) = (X z, P z). Its usual
+chart is Π = X P⁻¹, which is infinite for a diffuse prior, and swamps its own small directions
+where an unstable mode goes unseen. The sweep therefore carries the basis [X; P] itself.
+"""
+
+from __future__ import annotations
+
+import numba
+import numpy as np
+
+from lqk.checks import Array
+
+compiled = numba.njit(cache=True, error_model="numpy")
+internal = numba.njit(cache=True, error_model="numpy", no_cpython_wrapper=True)
+
+
+@compiled
+def oversized(transition: Array, noise: Array, information: Array) -> Array:
+    """Flag, with 1, the steps across which some mode grows enough to cost digits."""
+    flags = np.empty(len(transition))
+    for k in range(len(transition)):
+        growth, coupling = 0.0, 0.0
+        for i in range(transition.shape[1]):
+            for j in range(transition.shape[1]):
+                # Neither measure depends on the units of the states.
+                growth += abs(transition[k, i, j] * transition[k, j, i])
+                coupling += noise[k, i, j] * information[k, i, j]
+        flags[k] = not (growth <= 1e3 + transition.shape[1] and abs(coupling) <= 1e4)
+    return flags
+
+
+@internal
+def _eliminate(tableau: Array, row: int, column: int, first: int) -> None:
+    """Scale `row` to hold 1 in `column`, and clear that column in the others from `first` on."""
+    columns = range(np.uint64(tableau.shape[1]))
+    pivot = tableau[row, column]
+    for j in columns:
+        tableau[row, j] /= pivot
+    for i in range(first, len(tableau)):
+        factor = tableau[i, column]
+        if i != row and factor != 0.0:
+            for j in columns:
+                tableau[i, j] -= factor * tableau[row, j]
+
+
+@compiled
+def sweep(
+    transition: Array, noise: Array, information: Array, start: Array, scale: Array
+) -> tuple[Array, Array]:
+    """Carry the basis `start`, of shape (2n, n), across K steps.
+
+    Each basis is normalised to entries of order one when x is measured in `scale` and p in its
+    reciprocal. While Π is below scale², this is the plain Riccati recursion.
+
+    Returns
+    -------
+    bases : (K + 1, 2n, n) array
+    links : (K, n, n) array
+        The solution with coordinates z at node k + 1 has coordinates links[k] @ z at node k.
+    """
+    count, n = len(transition), len(scale)
+    bases, links = np.empty((count + 1, 2 * n, n)), np.empty((count, n, n))
+    # A row is a trial solution over one step: x and p at the end, z at the start, and what it
+    # leaves unmet of p(start) = A* p(end) - M x(start).
+    tableau = np.empty((2 * n, 4 * n))
+    state = np.empty((n, n))
+    for k in range(-1, count):
+        for i in range(2 * n):
+            for j in range(4 * n):
+                tableau[i, j] = 0.0
+        if k < 0:
+            for i in range(n):
+                for j in range(n):
+                    tableau[n + i, j] = start[j, i] / scale[j]
+                    tableau[n + i, n + j] = start[n + j, i] * scale[j]
+        else:
+            for i in range(n):
+                for j in range(n):
+                    state[i, j] = bases[k, i, j]
+            moved, seen = np.dot(transition[k], state), np.dot(information[k], state)
+            for i in range(n):
+                tableau[i, 2 * n + i] = tableau[n + i, n + i] = 1.0
+                for j in range(n):
+                    tableau[i, j] = moved[j, i] / scale[j]
+                    tableau[i, 3 * n + j] = bases[k, n + j, i] + seen[j, i]
+                    tableau[n + i, j] = noise[k, j, i] / (scale[i] * scale[j])
+                    tableau[n + i, 3 * n + j] = -transition[k, i, j] / scale[i]
+            for i in range(n):
+                best, largest = i, 0.0
+                for row in range(i, 2 * n):
+                    # Solving for z where possible keeps small entries of Π accurate.
+                    size = abs(tableau[row, 3 * n + i]) * (100.0 if row < n else 1.0)
+                    if size > largest:
+                        best, largest = row, size
+                for j in range(4 * n):
+                    tableau[i, j], tableau[best, j] = tableau[best, j], tableau[i, j]
+                _eliminate(tableau, i, 3 * n + i, i)
+        for row in range(n, 2 * n):
+            best = row
+            for column in range(2 * n):
+                if abs(tableau[row, column]) > abs(tableau[row, best]):
+                    best = column
+            _eliminate(tableau, row, best, n)
+        for i in range(n):
+            for j in range(n):
+                bases[k + 1, j, i] = tableau[n + i, j] * scale[j]
+                bases[k + 1, n + j, i] = tableau[n + i, n + j] / scale[j]
+                if k >= 0:
+                    links[k, j, i] = tableau[n + i, 2 * n + j]
+    return bases, links
+
+
+@compiled
+def accumulate(links: Array, values: Array, backwards: bool) -> None:
+    """Run values[k + 1] += links[k] @ values[k] in place, or its transpose from the other end."""
+    count, n = len(links), links.shape[1]
+    for position in range(count):
+        k = count - 1 - position if backwards else position
+        source, target = (k + 1, k) if backwards else (k, k + 1)
+        for i in range(n):
+            for j in range(n):
+                factor = links[k, j, i] if backwards else links[k, i, j]
+                for column in range(np.uint64(values.shape[2])):
+                    values[target, i, column] += factor * values[source, j, column]

@@ -1,0 +1,93 @@
+import math
+
+import numpy as np
+import pytest
+
+from lqk.checks import InputError
+from lqk.linear.continuous import panels
+from lqk.linear.continuous.steps import Hamiltonian, compose, evaluate, propagate
+from tests.continuous.systems import integrate
+
+F, G, H = np.random.default_rng(0).normal(size=(3, 3, 3))
+N, S = G @ G.T, np.outer(H[0], H[0])
+
+
+def by_ode(terms, edges, method="DOP853"):
+    def slope(t, step):
+        (A, W, _), (F, N, S) = step, (evaluate(term, t) for term in terms)
+        return [(F - W @ S) @ A, F @ W + W @ F.T - W @ S @ W + N, A.T @ S @ A]
+
+    step = [np.eye(3), np.zeros((3, 3)), np.zeros((3, 3))]
+    for k in range(len(edges) - 1):
+        step = integrate(slope, edges[k : k + 2], step, method)(edges[k + 1])
+    return step
+
+
+@pytest.mark.parametrize(
+    ("terms", "corners"),
+    [
+        ((F, N, S), []),
+        ((lambda t: F * np.sin(5 * t), N, lambda t: S * (1 + t)), []),
+        ((lambda t: F * (1 + (t > 0.7)), lambda t: N * abs(t - 1.3), S), [0.7, 1.3]),
+    ],
+    ids=["constant", "smooth", "jump and kink"],
+)
+def test_steps_solve_their_differential_equations(terms, corners):
+    steps = propagate(*terms, np.array([0, 0, 2.0]))
+    np.testing.assert_array_equal(np.array(steps)[:, 0], [np.eye(3), 0 * N, 0 * N])
+    np.testing.assert_allclose(np.array(steps)[:, 1], by_ode(terms, [0, *corners, 2]), atol=1e-10)
+
+
+def test_a_stiff_varying_step_matches_an_implicit_solver():
+    terms = lambda t: F - np.diag([1e7 * (2 + np.sin(t)), 0, 0]), N, S
+    step = np.array(propagate(*terms, np.array([0, 1.0])))[:, 0]
+    np.testing.assert_allclose(step, by_ode(terms, [0, 1], "LSODA"), atol=1e-10)
+
+
+def test_slow_modes_keep_their_digits_beside_fast_ones():
+    rates = np.array([1e12, 1e-3])
+    A, W, M = propagate(-np.diag(rates), np.eye(2), None, np.array([0, 700.0]))
+    np.testing.assert_allclose(A[0].diagonal(), np.exp(-700 * rates), rtol=1e-13)
+    np.testing.assert_allclose(W[0].diagonal(), -np.expm1(-1400 * rates) / (2 * rates), rtol=1e-13)
+    assert not M.any()
+
+
+@pytest.mark.parametrize("length", [1e-6, 1.0, 1e5])
+def test_every_entry_of_a_chain_of_integrators_is_right(length):
+    orders = np.arange(5, -1, -1)
+    powers, factorials = orders[:, None] + orders + 1, [math.factorial(k) for k in orders]
+    W = propagate(np.eye(6, k=1), np.diag(1.0 * (orders == 0)), None, np.array([0, length])).noise[
+        0
+    ]
+    np.testing.assert_allclose(W, length**powers / powers / np.outer(factorials, factorials), 1e-12)
+
+
+def test_composed_halves_make_the_whole():
+    system = Hamiltonian(lambda t: F * np.cos(t), N, S, np.array([0, 4.0]))
+    starts, middles, ends = np.sort(np.random.default_rng(1).uniform(0, 4, (3, 20)), axis=0)
+    halves = compose(system.steps(starts, middles), system.steps(middles, ends))
+    np.testing.assert_allclose(halves, system.steps(starts, ends), atol=1e-11)
+
+
+@pytest.mark.parametrize("origin", [0, 1.7e9])
+def test_a_callable_is_called_about_once_an_interval_and_no_pulse_between_times_is_missed(origin):
+    times, calls = origin + np.linspace(0, 10, 5001), []
+
+    def drift(t):
+        calls.append(t)
+        return np.array([[np.cos(t - origin) - 50 * (times[1234] <= t < times[1235])]])
+
+    A = propagate(drift, np.ones((1, 1)), None, times).transition.ravel()
+    exponents = np.diff(np.sin(times - origin))
+    exponents[1234] -= 50 * (times[1235] - times[1234])
+    np.testing.assert_allclose(A, np.exp(exponents), rtol=1e-12)
+    assert len(calls) < 1.5 * len(times)
+
+
+def test_single_precision_is_not_chased_and_noise_is_refused(monkeypatch):
+    monkeypatch.setattr(panels, "SPARE_PANELS", 100)
+    times, one, rng = np.array([0, 1.0]), np.ones((1, 1)), np.random.default_rng(0)
+    A = propagate(lambda t: np.float32([[np.cos(t)]]), one, None, times).transition
+    assert A.item() == pytest.approx(np.exp(np.sin(1)), 1e-7)
+    with pytest.raises(InputError, match="piecewise smooth"):
+        propagate(lambda t: rng.normal(size=(1, 1)), one, None, times)
