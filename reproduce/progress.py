@@ -4,18 +4,29 @@ from __future__ import annotations
 
 import sys
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import TypeVar
 
 T = TypeVar("T")
 _QUIET_SECONDS = 5.0
 
 
+def reporter(label: str, total: int) -> Callable[[int], None]:
+    """Return a function to call with the count done, which prints it once every few seconds."""
+    last = time.monotonic()
+
+    def report(done: int) -> None:
+        nonlocal last
+        if time.monotonic() - last > _QUIET_SECONDS:
+            print(f"  {label}: {done} of {total}", file=sys.stderr, flush=True)
+            last = time.monotonic()
+
+    return report
+
+
 def progress(items: Collection[T], label: str) -> Iterator[T]:
     """Yield the items, and print how many are done once every few seconds."""
-    last = time.monotonic()
+    report = reporter(label, len(items))
     for done, item in enumerate(items):
-        if time.monotonic() - last > _QUIET_SECONDS:
-            print(f"  {label}: {done} of {len(items)}", file=sys.stderr, flush=True)
-            last = time.monotonic()
+        report(done)
         yield item

@@ -1,0 +1,6 @@
+_target_: lqk.reproduce.experiments.misprints.run
+page:
+  title: Misprints and gaps
+  part: The paper
+  order: 190
+  seconds: 1.2
