@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..checks import Array, InputError, array, count, positive
 from ..descent.objective import MAX_POINTS, Objective, Pass, as_losses, as_weights
-from ..rkhs import Function, Gaussian, Kernel, as_kernel, as_points
-from ..rkhs.kernels import Centers
+from ..rkhs import Centers, Function, Gaussian, Kernel, Linear, as_kernel
+from .noise import Noise, is_distribution
+
+MAX_AGENTS = 1000
+MAX_ACTION_SIZE = 1000
 
 
 class Draws:
@@ -25,7 +30,7 @@ class Draws:
         raise AttributeError(name, name=name, obj=self)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Agent:
     """One decision maker, whose action is a function of what it observes.
 
@@ -36,7 +41,13 @@ class Agent:
     observes : callable
         Takes `s`, with the noises and the earlier agents' actions, and returns an array with one
         row for each draw, or a tuple of them.
-    kernel : Kernel or callable, default Gaussian(1.0)
+    noise : distribution or array_like, optional
+        Sensor noise, which is added to the observation and is independent of everything else.
+        A scalar distribution is drawn anew for each column of the observation.
+    size : int
+        The number of components of the action. Above 1, the action has shape (N, size).
+    kernel : Kernel or callable, optional
+        The policy's space. Without it `minimize` uses `Gaussian(1.0)`, and `Team.solve` chooses.
     offset : callable, optional
         A fixed function of the observation that the policy is added to, and starts from.
     penalty : float
@@ -48,26 +59,41 @@ class Agent:
     name: str
     observes: Callable[[Any], Any]
     _: KW_ONLY
+    noise: Any = None
+    size: int = 1
     kernel: Kernel | Callable[[Array, Array], ArrayLike] | None = None
     offset: Callable[[Array], Array] | None = None
     penalty: float = 0.0
     centers: Centers = None
 
     def __post_init__(self) -> None:
-        if not isinstance(self.name, str) or not self.name.isidentifier():
-            raise InputError(f"an agent's name must be a word such as 'u1'; received {self.name!r}")
+        _check_name("an agent's", self.name)
         if not callable(self.observes):
             raise InputError(f"observes of agent {self.name} must be a function of s")
+        if self.offset is not None and not callable(self.offset):
+            raise InputError(f"offset of agent {self.name} must be a function or None")
+        if self.kernel is not None:
+            as_kernel(self.kernel)
         positive(f"penalty of agent {self.name}", self.penalty, or_zero=True)
+        size = count(f"size of agent {self.name}", self.size, most=MAX_ACTION_SIZE)
+        object.__setattr__(self, "size", size)
+
+    @property
+    def sensor(self) -> str:
+        """The key of this agent's sensor noise in `Team.draws`."""
+        return f"noise of agent {self.name}"
 
 
 class Team(Objective):
-    """Minimise the mean of `cost` over draws of the noise, with one function for each agent.
+    """Minimise the mean of `cost` over the noise, with one function for each agent.
+
+    `solve` needs no settings. `lqk.minimize` takes a team too, and works on its own `n_mc` draws.
 
     Parameters
     ----------
     noise : mapping of str to distribution or array_like
-        For each name, a frozen `scipy.stats` distribution or an array with one row for each draw.
+        For each name, a `scipy.stats` distribution or an array with one row for each draw.
+        Distributions are independent. The i-th rows of all the arrays belong together.
     agents : sequence of Agent
         In the order in which they act.
     cost : callable
@@ -75,6 +101,7 @@ class Team(Objective):
     n_mc : int
         The number of draws, where no array fixes it.
     seed : int
+        For those draws.
     weights : array_like, default 1 / n_mc
         The weight of each draw.
     centers : None, int or array_like
@@ -92,22 +119,59 @@ class Team(Objective):
         weights: ArrayLike | None = None,
         centers: Centers = None,
     ) -> None:
-        self.noise, self.agents, self.loss = dict(noise), tuple(agents), cost
+        _check_statement(noise, agents, cost)
+        self.noise, self.agents, self.loss, self.centers = dict(noise), tuple(agents), cost, centers
         self.names = tuple(agent.name for agent in self.agents)
-        self.draws = _draw(self.noise, n_mc, seed)
-        self.size = len(next(iter(self.draws.values())))
-        self.weights = as_weights(weights, self.size, 1 / self.size)
         self.penalties = tuple(float(agent.penalty) for agent in self.agents)
-
-        known, starts = dict(self.draws), []
+        self.sources = {name: Noise(f"noise {name}", given) for name, given in noise.items()}
         for agent in self.agents:
-            points = as_points(f"the observation of {agent.name}", self._observe(agent, known))
-            kernel = Gaussian(1.0) if agent.kernel is None else as_kernel(agent.kernel)
-            zero = kernel.zero(points, centers if agent.centers is None else agent.centers)
-            starts.append(zero.with_offset(agent.offset))
-            known[agent.name] = starts[-1].evaluate(points)
-        self.starts = tuple(starts)
-        self.start()
+            if agent.noise is not None:
+                self.sources[agent.sensor] = Noise(agent.sensor, agent.noise)
+        sizes = [len(source.rows) for source in self.sources.values() if source.rows is not None]
+        self.size = count("n_mc", sizes[0] if sizes else n_mc, most=MAX_POINTS)
+        self.weights = as_weights(weights, self.size, 1 / self.size)
+
+        rng = np.random.default_rng(count("seed", seed, least=0))
+        self.draws = {name: self._draw(self.sources[name], rng) for name in noise}
+        blanks, known = [], dict(self.draws)
+        with np.errstate(all="ignore"):
+            for agent in self.agents:
+                if agent.noise is not None:
+                    known[agent.sensor] = self._draw_sensor(agent, known, rng)
+                points = array(f"the observation of {agent.name}", self._observe(agent, known))
+                blanks.append(Linear().zero(points, size=agent.size).with_offset(agent.offset))
+                known[agent.name] = blanks[-1].evaluate(points)
+                known[agent.name].flags.writeable = False
+        self.blanks = tuple(blanks)
+        """The agents' offsets alone, as functions."""
+        self._first_points = self.play(self.blanks).points
+
+    @cached_property
+    def starts(self) -> tuple[Function, ...]:  # type: ignore[override]
+        # Built on demand: `solve` picks its own spaces, and the default one may be vast.
+        return tuple(
+            self.zero(agent, points).with_offset(agent.offset)
+            for agent, points in zip(self.agents, self._first_points, strict=True)
+        )
+
+    def zero(self, agent: Agent, points: Array, default: Centers = None) -> Function:
+        """The zero function of the space that the agent states, for a descent on `points`."""
+        kernel = Gaussian(1.0) if agent.kernel is None else as_kernel(agent.kernel)
+        centers = next((c for c in (agent.centers, self.centers) if c is not None), default)
+        return kernel.zero(points, centers, agent.size)
+
+    def on(self, draws: dict[str, Array], weights: Array) -> Self:
+        """This team on other draws, one array for each of `sources`, which are not checked."""
+        other = copy.copy(self)
+        other.draws, other.weights, other.size = draws, weights, len(weights)
+        for rows in draws.values():
+            rows.flags.writeable = False
+        return other
+
+    def play(self, functions: Sequence[Any]) -> Pass:
+        """One pass, with overflow and the like left to show as inf and NaN."""
+        with np.errstate(all="ignore"):
+            return self.evaluate(tuple(functions))
 
     def evaluate(self, functions: tuple[Function, ...]) -> Pass:
         return self._play(functions, [], [], None)
@@ -138,48 +202,101 @@ class Team(Objective):
                     values.append(functions[index].evaluate(seen))
             values[index].flags.writeable = False
             known[agent.name] = values[index]
-        losses = as_losses("cost", self.loss(Draws(known)), self.size)
-        return Pass(tuple(points), tuple(values), losses)
+        try:
+            losses = self.loss(Draws(known))
+        except AttributeError as error:
+            raise self._explained(error, "cost uses") from None
+        return Pass(tuple(points), tuple(values), as_losses("cost", losses, self.size))
 
-    def _observe(self, agent: Agent, known: Mapping[str, Array]) -> Array:
+    def signal(self, agent: Agent, known: Mapping[str, Array]) -> Array:
+        """A new array of what the agent observes before its sensor noise is added.
+
+        `known` holds the noises and the earlier actions, with any one number of rows.
+        """
         try:
             seen = agent.observes(Draws(known))
         except AttributeError as error:
-            if not isinstance(error.obj, Draws):
-                raise
-            cause = (
-                "who does not act before it" if error.name in self.names else "which is not defined"
-            )
-            raise InputError(f"agent {agent.name} observes {error.name}, {cause}") from None
-        seen = np.column_stack(seen) if isinstance(seen, tuple | list) else seen
-        points = np.array(seen, np.float64, order="C")
-        if points.shape[:1] != (self.size,) or points.ndim > 2:
+            raise self._explained(error, f"agent {agent.name} observes") from None
+        if type(seen) is np.ndarray and seen.dtype == np.float64:
+            points = seen.copy()
+        else:
+            points = _as_observation(f"the observation of {agent.name}", seen)
+        size = len(next(iter(known.values()), self.weights))
+        if points.shape[:1] != (size,) or points.ndim > 2 or not points.size:
             raise InputError(
-                f"observes of agent {agent.name} must return one row for each of the {self.size} "
+                f"observes of agent {agent.name} must return one row for each of the {size} "
                 f"draws; received shape {points.shape}"
             )
-        return points.reshape(-1) if points.size == self.size else points
+        return points.reshape(-1) if points.size == size else points
+
+    def _observe(self, agent: Agent, known: Mapping[str, Array]) -> Array:
+        points = self.signal(agent, known)
+        if agent.noise is not None:
+            points += known[agent.sensor].reshape(points.shape)
+        return points
+
+    def _explained(self, error: AttributeError, subject: str) -> Exception:
+        if not isinstance(error.obj, Draws):
+            return error
+        if error.name in self.names:
+            return InputError(f"{subject} {error.name}, who does not act before it")
+        known = ", ".join([*self.noise, *self.names])
+        return InputError(f"{subject} {error.name}, which is not defined; the names are {known}")
+
+    def _draw(self, source: Noise, rng: np.random.Generator) -> Array:
+        draws = source.random(self.size, rng) if source.rows is None else source.rows
+        if len(draws) != self.size:
+            raise InputError(f"{source.name} must have {self.size} rows; received {len(draws)}")
+        draws.flags.writeable = False
+        return draws
+
+    def _draw_sensor(self, agent: Agent, known: dict[str, Array], rng: Any) -> Array:
+        columns = self.signal(agent, known)[0].size
+        if is_distribution(agent.noise):
+            self.sources[agent.sensor] = Noise(agent.sensor, agent.noise, columns)
+        draws = self.draws[agent.sensor] = self._draw(self.sources[agent.sensor], rng)
+        if draws[0].size != columns:
+            raise InputError(
+                f"{agent.sensor} must have one column for each of the observation's {columns}; "
+                f"received {draws[0].size}"
+            )
+        return draws
 
     def __repr__(self) -> str:
-        return f"Team(agents={list(self.names)}, noise={list(self.noise)}, {self.size} draws)"
+        agents, noise = list(self.names), list(self.noise)
+        return f"{type(self).__name__}(agents={agents}, noise={noise}, {self.size} draws)"
 
 
 def _same(a: Array, b: Array) -> bool:
     return a.item(0) == b.item(0) and np.array_equal(a, b)
 
 
-def _draw(noise: Mapping[str, Any], n_mc: int, seed: int) -> dict[str, Array]:
-    rng = np.random.default_rng(count("seed", seed, least=0))
-    given = {
-        name: array(name, source) for name, source in noise.items() if not hasattr(source, "rvs")
-    }
-    size = count("n_mc", next((len(rows) for rows in given.values()), n_mc), most=MAX_POINTS)
-    draws = {}
-    for name, source in noise.items():
-        draws[name] = (
-            given[name] if name in given else array(name, source.rvs(size, random_state=rng))
-        )
-        if len(draws[name]) != size:
-            raise InputError(f"noise {name} must have {size} rows; received {len(draws[name])}")
-        draws[name].flags.writeable = False
-    return draws
+def _as_observation(name: str, seen: Any) -> Array:
+    if not (isinstance(seen, tuple | list) and len(seen) and np.ndim(seen[0])):
+        return array(name, seen, allow_nan=True, allow_inf=True)
+    parts = [array(name, part, allow_nan=True, allow_inf=True, copy=False) for part in seen]
+    try:
+        return np.ascontiguousarray(np.column_stack(parts))
+    except ValueError:
+        shapes = [part.shape for part in parts]
+        raise InputError(f"{name} must have parts of one length; received {shapes}") from None
+
+
+def _check_name(whose: str, name: object) -> None:
+    if not isinstance(name, str) or not name.isidentifier() or name.startswith("__"):
+        raise InputError(f"{whose} name must be a word such as 'u1'; received {name!r}")
+
+
+def _check_statement(noise: object, agents: object, cost: object) -> None:
+    if not isinstance(noise, Mapping):
+        raise InputError(f"noise must map names to distributions or arrays; received {noise!r}")
+    if not isinstance(agents, Sequence) or not all(isinstance(a, Agent) for a in agents):
+        raise InputError(f"agents must be a list of lqk.Agent; received {agents!r}")
+    count("the number of agents", len(agents), most=MAX_AGENTS)
+    if not callable(cost):
+        raise InputError(f"cost must be a function of s; received {cost!r}")
+    names = [*noise, *(agent.name for agent in agents)]
+    for name in names:
+        _check_name("a noise's", name)
+        if names.count(name) > 1:
+            raise InputError(f"the name {name} is used twice among the noises and agents")

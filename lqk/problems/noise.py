@@ -1,0 +1,86 @@
+"""One source of a team's noise: a `scipy.stats` distribution, or a user's samples."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ..checks import Array, InputError, array
+
+
+def is_distribution(source: object) -> bool:
+    """Whether this is a distribution of either of SciPy's two interfaces."""
+    return hasattr(source, "rvs") or hasattr(source, "icdf")
+
+
+class Noise:
+    """Draws of one named noise. A scalar distribution gives `columns` independent columns."""
+
+    def __init__(self, name: str, source: Any, columns: int = 1) -> None:
+        self.name, self.source = name, source
+        self.rows: Array | None = None
+        self.repeats: tuple[int, ...] = ()
+        if is_distribution(source):
+            self.repeats = np.shape(source.support()[0]) if self._is_frozen else ()
+            self.shape = self.random(2, np.random.default_rng(0)).shape[1:]
+            if self.shape == () and columns > 1:
+                self.shape = self.repeats = (columns,)
+        else:
+            self.rows = array(name, source)
+            if self.rows.ndim == 0 or self.rows.size == 0:
+                raise InputError(
+                    f"{name} must be a scipy.stats distribution, or an array with one row for each "
+                    f"draw; received {source!r}"
+                )
+            self.shape = self.rows.shape[1:]
+
+    @property
+    def _is_frozen(self) -> bool:
+        """Whether this is a classic univariate distribution, whose parameters may be arrays."""
+        return hasattr(self.source, "dist") and hasattr(self.source, "ppf")
+
+    @property
+    def width(self) -> int:
+        """How many normal variates `from_normal` takes for a draw. Zero if it cannot be used."""
+        from scipy import stats
+
+        if self._is_frozen:
+            # A family with no quantile function of its own inverts its distribution point by point.
+            generic = (stats.rv_continuous._ppf, stats.rv_discrete._ppf)
+            usable = type(self.source.dist)._ppf not in generic
+        else:
+            usable = hasattr(self.source, "icdf") or hasattr(self.source, "cov_object")
+        return math.prod(self.shape) if usable and self.rows is None else 0
+
+    def random(self, count: int, rng: np.random.Generator) -> Array:
+        """`count` independent draws of a distribution."""
+        size = (count, *self.repeats) if self.repeats else count
+        try:
+            if hasattr(self.source, "rvs"):
+                draws = self.source.rvs(size=size, random_state=rng)
+            else:
+                draws = self.source.sample(size, rng=rng)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{self.name} cannot be drawn from: {error}") from None
+        draws = array(self.name, draws)
+        return draws if draws.shape[:1] == (count,) else draws[None]  # SciPy squeezes one draw
+
+    def from_normal(self, normals: Array) -> Array:
+        """The draws that lie at the same quantiles as `normals`, of shape (N, width)."""
+        from scipy.special import ndtr
+
+        if hasattr(self.source, "cov_object"):
+            draws = self.source.mean + normals @ _square_root(self.source.cov).T
+        else:
+            quantile = self.source.ppf if self._is_frozen else self.source.icdf
+            draws = quantile(ndtr(normals).clip(1e-15, 1 - 1e-15).reshape(-1, *self.shape))
+        return array(self.name, draws).reshape(-1, *self.shape)
+
+
+def _square_root(covariance: Array) -> Array:
+    """A factor of a covariance that may be singular, and whose variables may differ in units."""
+    deviations = np.sqrt(np.where(covariance.diagonal() > 0, covariance.diagonal(), 1.0))
+    variances, axes = np.linalg.eigh(covariance / np.outer(deviations, deviations))
+    return deviations[:, None] * axes * np.sqrt(variances.clip(0))
