@@ -42,7 +42,7 @@ def bounded_steps(hamiltonian: Hamiltonian, nodes: Array) -> tuple[Array, Steps]
         nodes = finer
 
 
-def end_basis(matrix: Array, infinite: Array | None = None) -> Array:
+def end_basis(matrix: Array, infinite: NDArray[np.bool_] | None = None) -> Array:
     """Return the basis [Π0; I] or [Σ_T; I], with an infinite diagonal entry where flagged."""
     flags = np.zeros(len(matrix)) if infinite is None else infinite.astype(np.float64)
     return np.vstack([matrix + np.diag(flags), np.diag(1 - flags)])
@@ -57,7 +57,7 @@ def dual(steps: Steps) -> Steps:
 def divide(matrices: Array, right: Array) -> Array:
     """Return the stack matrices⁻¹ @ right, which is NaN if any matrix is singular."""
     try:
-        return np.linalg.solve(matrices, right)
+        return np.asarray(np.linalg.solve(matrices, right), dtype=np.float64)
     except np.linalg.LinAlgError:
         return np.full(right.shape, np.nan)
 

@@ -197,7 +197,7 @@ class TrajectoryKernel(_Kernel):
         Positive semidefinite; zero by default.
     breakpoints : array-like, optional
         Times at which a callable coefficient switches. Jumps are found without them; they are
-        needed only for a pulse shorter than 1/2048 of the horizon.
+        needed only for a pulse shorter than 1/1024 of the horizon.
 
     Examples
     --------
@@ -211,7 +211,7 @@ class TrajectoryKernel(_Kernel):
     _dual = False
 
     def gain(self, s: ArrayLike, t: ArrayLike) -> Array:
-        """Return the smoother's gain K(s, t) H(t)* R(t)⁻¹, of shape ``s.shape + t.shape + (n, p)``."""
+        """Return the smoother's gain K(s, t) H* R⁻¹, of shape ``s.shape + t.shape + (n, p)``."""
         at = self._model.times("t", t)
         weighting = stack(self._model.weighting, np.append(at, self.horizon[0]))
         return self(s, at) @ weighting[:-1].reshape(*at.shape, *weighting.shape[1:])

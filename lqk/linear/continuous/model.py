@@ -14,7 +14,7 @@ from lqk.linear.system import LinearSystem, covariances
 from .green import BoundaryProblem, end_basis
 from .steps import Batched, Coefficient, Hamiltonian, combine
 
-PROBES = 2048
+PROBES = 1024
 """How many even intervals of the horizon a time-varying coefficient is probed in."""
 
 
@@ -48,7 +48,7 @@ class Model:
         self.information = (
             Batched(lambda t: _information(system.evaluate("H", t), system.evaluate("R", t)))
             if callable(self.weighting)
-            else self.weighting @ H
+            else combine(np.matmul, self.weighting, H)
         )
         self.Pi0, self.diffuse = system.prior(self.horizon[0])
         self.n = n = len(self.Pi0)
@@ -81,8 +81,7 @@ class Model:
         """Return the Hamiltonian system of a drift, noise and information term on the horizon."""
         times = np.array(self.horizon)
         if any(map(callable, coefficients)):
-            even = np.linspace(*self.horizon, max(PROBES - len(self.breakpoints), 1) + 1)
-            times = np.union1d(even, self.breakpoints)
+            times = np.union1d(np.linspace(*self.horizon, PROBES + 1), self.breakpoints)
         drift, noise, information = coefficients
         return Hamiltonian(drift, noise, information, times)
 

@@ -43,8 +43,9 @@ def fit_panels(
     edges : (P + 1,) array
     series : list of P arrays of shape (degree + 1, entries)
     """
-    even = times[0] + (times[-1] - times[0]) * (np.arange(LEAST_PROBES) + 0.5) / LEAST_PROBES
-    probes = np.union1d(times[:-1] + 0.5 * np.diff(times), even)
+    probes, gap = times[:-1] + 0.5 * np.diff(times), (times[-1] - times[0]) / LEAST_PROBES
+    if np.diff(times).max() > gap:
+        probes = np.union1d(probes, times[0] + gap * (np.arange(LEAST_PROBES) + 0.5))
     probed = sample(probes)
     least = floor * np.abs(probed).max(axis=0) + 1e-300
     edges, fitted = [times[0]], []

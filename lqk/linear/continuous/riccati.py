@@ -36,7 +36,7 @@ class RiccatiFlows:
         Positive semidefinite; zero by default.
     breakpoints : array-like, optional
         Times at which a callable coefficient switches. Jumps are found without them; they are
-        needed only for a pulse shorter than 1/2048 of the horizon.
+        needed only for a pulse shorter than 1/1024 of the horizon.
 
     Examples
     --------

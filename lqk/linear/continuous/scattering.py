@@ -15,7 +15,8 @@ import numpy as np
 from lqk.checks import Array, InputError
 
 compiled = numba.njit(cache=True, error_model="numpy")
-internal = numba.njit(cache=True, error_model="numpy", no_cpython_wrapper=True)
+# A function that only compiled code calls needs no wrapper, and so compiles sooner.
+internal = numba.jit(cache=True, error_model="numpy", no_cpython_wrapper=True)  # type: ignore[call-overload]
 
 # The largest step, times the system's rate, that Gauss collocation with 1, 2, ... stages takes to
 # rounding error.
@@ -205,15 +206,37 @@ def balance(matrix: Array, floor: float) -> tuple[Array, float]:
 
 
 @internal
+def _spectral_bound(matrix: Array, weights: Array) -> float:
+    """Bound the balanced matrix's 2-norm, which for a dense matrix is well below its row sums."""
+    balanced, largest = _transpose(matrix), 1e-300
+    for i in range(len(matrix)):
+        for j in range(len(matrix)):
+            balanced[j, i] *= weights[i] / weights[j]
+            largest = max(largest, abs(balanced[j, i]))
+    for i in range(len(matrix)):
+        for j in range(len(matrix)):
+            balanced[i, j] /= largest
+    square = _product(balanced, _transpose(balanced))
+    total = 0.0
+    for entry in _product(square, square).flat:
+        total += entry * entry
+    return largest * total**0.125
+
+
+@internal
 def _taylor_step(terms: Array, fraction: float, weights: Array) -> Array:
-    """Sum exp(fraction * H) - I from the terms H^k / k!, and rearrange it into a step."""
-    size = terms.shape[1]
-    n = size // 2
+    """Sum exp(fraction * H) - I from the terms H^k / k!."""
     powers, power = np.empty((1, len(terms))), 1.0
     for k in range(len(terms)):
         power *= fraction
         powers[0, k] = power if power > 1e-200 else 0.0
-    flow = _product(powers, terms.reshape(len(terms), size * size))[0]
+    return _from_flow(_product(powers, terms.reshape(len(terms), -1))[0], weights)
+
+
+@internal
+def _from_flow(flow: Array, weights: Array) -> Array:
+    """Rearrange a short step's fundamental matrix, less I and flattened, into a step."""
+    size, n = len(weights), len(weights) // 2
     # With E the flow's lower right block, A = E⁻ᵀ and W = E⁻ᵀ (upper right)ᵀ.
     system, pivots = np.empty((n, 3 * n)), np.empty(n)
     lower = np.empty((n, n))
@@ -248,7 +271,8 @@ def constant_steps(matrix: Array, lengths: Array, longest: float) -> Array:
     size = len(matrix)
     n = size // 2
     weights, rate = balance(matrix, 0.25 / longest)
-    unit = 2.0 ** math.floor(math.log2(1.5 / rate))
+    rate = min(rate, _spectral_bound(matrix, weights) + 0.25 / longest)
+    unit = 1.5 / rate
     # Past the 20 terms that the norm asks for, so that the tiny entries of a chain of
     # integrators are right too.
     terms = np.empty((20 + min(n, 8), size, size))
@@ -287,7 +311,31 @@ def constant_steps(matrix: Array, lengths: Array, longest: float) -> Array:
 
 
 @internal
-def _collocate(series: Array, weights: Array, start: float, length: float, rule: Array) -> Array:
+def _iterate(values: Array, weights: Array, rule: Array, reach: float) -> Array:
+    """Solve the equations of a short Gauss step by Picard iteration, which gains an order a pass."""
+    stages, size = len(rule), len(weights)
+    mixing, quadrature = np.empty((stages, stages)), np.empty((1, stages))
+    for i in range(stages):
+        quadrature[0, i] = rule[i, 1]
+        for j in range(stages):
+            mixing[i, j] = rule[i, 2 + j]
+    slopes, matrices = values.copy(), values.reshape(stages, size, size)
+    order, neglected = 2, reach * reach / 6
+    while order < 2 * stages or neglected > 1e-15:
+        states = _product(mixing, slopes).reshape(stages, size, size)
+        for i in range(stages):
+            for a in range(size):
+                states[i, a, a] += 1.0
+            np.dot(matrices[i], states[i], slopes[i].reshape(size, size))
+        order += 1
+        neglected *= reach / (order + 1)
+    return _from_flow(_product(quadrature, slopes)[0], weights)
+
+
+@internal
+def _collocate(
+    series: Array, weights: Array, rate: float, start: float, length: float, rule: Array
+) -> Array:
     """Take one Gauss step on a panel mapped to [-1, 1], with x given at its start and p at its end.
 
     `series` holds the Chebyshev coefficients of the Hamiltonian matrix, and each row of `rule` a
@@ -303,6 +351,8 @@ def _collocate(series: Array, weights: Array, start: float, length: float, rule:
             basis[i, k] = length * current
             previous, current = current, 2.0 * point * current - previous
     values = _product(basis, series.reshape(len(series), size * size))
+    if unknowns > 24 and length * rate < 1.5 * REACH[-1]:
+        return _iterate(values, weights, rule, length * rate)
     system, pivots = np.empty((unknowns, unknowns + size)), np.empty(unknowns)
     for i in range(stages):
         for a in range(size):
@@ -358,7 +408,7 @@ def _panel_step(
             length, doublings = 0.5 * length, doublings + 1
         while stages < STAGES and length * rate > REACH[stages - 1]:
             stages += 1
-        step = _collocate(series, weights, start, length, rules[stages - 1, :stages])
+        step = _collocate(series, weights, rate, start, length, rules[stages - 1, :stages])
         for _ in range(doublings):
             step = _compose(step, step)
         return step
@@ -368,14 +418,14 @@ def _panel_step(
         if length * grading < 100.0 * shortest:
             grading = 0.0
         done = min(shortest, 0.5 * length)
-        left = _collocate(series, weights, start, done, rule)
-        right = _collocate(series, weights, start + length - done, done, rule)
+        left = _collocate(series, weights, rate, start, done, rule)
+        right = _collocate(series, weights, rate, start + length - done, done, rule)
         while done < 0.5 * length:
             reached = min(done + max(shortest, grading * done), 0.5 * length)
             width = reached - done
-            left = _compose(left, _collocate(series, weights, start + done, width, rule))
+            left = _compose(left, _collocate(series, weights, rate, start + done, width, rule))
             right = _compose(
-                _collocate(series, weights, start + length - reached, width, rule), right
+                _collocate(series, weights, rate, start + length - reached, width, rule), right
             )
             done = reached
         step = _compose(left, right)
@@ -419,8 +469,11 @@ def varying_steps(
                         for k in range(len(local)):
                             bound[i, j] += abs(local[k, i, j])
                 weights, rate = balance(bound, 0.5)
+                spectral = 0.5
+                for k in range(len(local)):
+                    spectral += _spectral_bound(local[k], weights)
                 # The coefficients' own variation is a rate too.
-                rate += 4.0 * (len(local) > 1)
+                rate = min(rate, spectral) + 4.0 * (len(local) > 1)
                 balanced = panel
             stop = end if panel == len(edges) - 2 else min(end, edges[panel + 1])
             half = 0.5 * (edges[panel + 1] - edges[panel])

@@ -13,7 +13,6 @@ import numpy as np
 from lqk.checks import Array
 
 compiled = numba.njit(cache=True, error_model="numpy")
-internal = numba.njit(cache=True, error_model="numpy", no_cpython_wrapper=True)
 
 
 @compiled
@@ -31,7 +30,7 @@ def oversized(transition: Array, noise: Array, information: Array) -> Array:
     return flags
 
 
-@internal
+@compiled
 def _eliminate(tableau: Array, row: int, column: int, first: int) -> None:
     """Scale `row` to hold 1 in `column`, and clear that column in the others from `first` on."""
     columns = range(np.uint64(tableau.shape[1]))

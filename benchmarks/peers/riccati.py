@@ -1,0 +1,80 @@
+"""The forward Riccati flow against SciPy's integrators."""
+
+import functools
+import time
+
+import numpy as np
+
+from benchmarks.peers import Contest, comparison
+from benchmarks.workloads._kernel_systems import oscillators
+
+HORIZON = (0.0, 10.0)
+TOLERANCE = 1e-10
+GRIDS = {
+    "end": np.array([10.0]),
+    "even": np.linspace(*HORIZON, 101),
+    "irregular": np.sort(np.random.default_rng(0).uniform(*HORIZON, 100)),
+}
+
+
+def _variants(*grids):
+    return {f"n{n}_{grid}": (n, GRIDS[grid]) for grid in grids for n in (2, 6, 20)}
+
+
+@comparison(target=10.0, variants=_variants("end", "even", "irregular"))
+def flow(variant):
+    """Π over T = 10: at the end, at 101 even times, or at 100 irregular ones."""
+    n, times = variant
+    return _contest(*oscillators(n), times)
+
+
+@comparison(target=None, variants=_variants("even"))
+def varying_flow(variant):
+    """Π over T = 10 at 101 even times, with F a callable of time."""
+    n, times = variant
+    F, G, H = oscillators(n)
+    return _contest(lambda t: F * (1 + 0.5 * np.sin(t)), G, H, times)
+
+
+def _contest(F, G, H, times):
+    from scipy.integrate import solve_ivp
+
+    from lqk.linear import LinearSystem
+    from lqk.linear.continuous import RiccatiFlows
+
+    n, noise = len(G), G @ G.T
+    system = LinearSystem(F, G, H, R=1, Pi0=1)
+
+    def slope(t, flat):
+        Pi = flat.reshape(n, n)
+        half, gain = (F(t) if callable(F) else F) @ Pi, Pi @ H.T
+        return (half + half.T + noise - gain @ gain.T).ravel()
+
+    def integrate(method, rtol):
+        start, at = np.eye(n).ravel(), times if len(times) > 1 else None
+        solution = solve_ivp(slope, HORIZON, start, method, at, rtol=rtol, atol=rtol)
+        return solution.y.T[-len(times) :].reshape(-1, n, n)
+
+    exact = integrate("DOP853", 3e-14)
+
+    def error(values):
+        return np.abs(values - exact).max() / np.abs(exact).max()
+
+    def loosest(method):
+        rtols = np.logspace(-7, -13, 19)
+        rtol = next(r for r in rtols if error(integrate(method, r)) <= TOLERANCE)
+        return functools.partial(integrate, method, rtol)
+
+    def seconds(call):
+        start = time.process_time()
+        call()
+        return time.process_time() - start
+
+    # The implicit methods and the low orders are several times slower on these flows.
+    best = min(map(loosest, ("DOP853", "LSODA")), key=seconds)
+    return Contest(
+        ours=lambda: RiccatiFlows(system, HORIZON).Pi(times),
+        peers={"best solve_ivp": best},
+        error=error,
+        tolerance=TOLERANCE,
+    )
