@@ -37,6 +37,8 @@ _THEME = {
     "axes.titlelocation": "left",
     "axes.formatter.useoffset": False,
     "axes.formatter.use_mathtext": False,
+    "figure.constrained_layout.wspace": 0.05,
+    "figure.constrained_layout.hspace": 0.05,
     "grid.color": "0.92",
     "legend.edgecolor": "0.88",
     "legend.fontsize": 9,

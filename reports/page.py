@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import math
 import struct
 from collections import Counter
 from collections.abc import Mapping
@@ -23,8 +24,13 @@ def _image(png: bytes) -> dict[str, Any]:
 
 
 def _claim(row: Mapping[str, Any]) -> dict[str, Any]:
-    digits = 10 if row["relation"] == "≈" else 6
-    measured, expected = numbers([row["measured"], row["expected"]], digits)
+    pair = row["measured"], row["expected"]
+    if 0 < row["tolerance"] < abs(row["expected"]) < math.inf:
+        # Down to the digit after the tolerance's.
+        digits = min(15, 2 + math.ceil(math.log10(abs(row["expected"]) / row["tolerance"])))
+        measured, expected = (f"{value:.{digits}g}" for value in pair)
+    else:
+        measured, expected = numbers(pair, 4)
     tolerance = f" ± {row['tolerance']:.2g}" if row["tolerance"] else ""
     relation = "" if row["relation"] == "≈" else row["relation"] + " "
     return {**row, "measured": measured or "NaN", "expected": relation + expected + tolerance}

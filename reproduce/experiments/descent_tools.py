@@ -78,6 +78,8 @@ def cost_at(result: lqk.Result, iteration: int) -> float:
 def true_cost(functions: Iterable[lqk.Function], k: float, sigma: float) -> float:
     """Return Witsenhausen's true cost, or NaN for functions that have diverged."""
     mu1, mu2 = functions
+    if not mu1.norm() + mu2.norm() < 1e3 * (1 + sigma):  # minutes of quadrature, for nothing
+        return math.nan
     try:
         return witsenhausen.score(mu1, mu2, k=k, sigma=sigma).total
     except InputError:

@@ -29,9 +29,10 @@ def run(problem: partial[Any], solver: partial[Any], iterations: int, snapshots:
     return Outcome(
         notes=[
             "Example 5 minimises J(h) = ‖h‖² + Σ (yᵢ − sin h(xᵢ))² over the space of the kernel "
-            "exp(−(a − b)²), with eleven points xᵢ = i/2 and yᵢ = log(xᵢ + 1) / cos xᵢ, from h = 0. "
-            "The paper gives every setting but prints no costs, so the expected values come from "
-            "an independent computation. The weight wₙ is the corrected one: see the misprints."
+            "exp(−(a − b)²), with eleven points xᵢ = i/2 and yᵢ = log(xᵢ + 1) / cos xᵢ, from "
+            "zero. The paper gives every setting but no table of costs, so the expected values "
+            "come from an independent computation. The weight wₙ is the corrected one: see "
+            "the misprints."
         ],
         tables={
             "functions": curves(kept, np.linspace(0, 5, 201), ["h"]),

@@ -53,7 +53,12 @@ def run(
     costs = Line("costs", "iteration", "cost", hue="start", split="repeat", style="varied")
     shapes = Line("functions", "x", "mu1", hue="start", split="repeat", style="varied", width=1.2)
     panels = [
-        Panel([costs, Rule(x=base.nit, style="dotted")], title="Sample cost", ylabel="J"),
+        Panel(
+            [costs, Rule(x=base.nit)],
+            title="Sample cost",
+            ylabel="J",
+            ylim=(0, 1.2 * base.costs[0]),
+        ),
         Panel([shapes], title=f"μ₁ at iteration {base.nit}", ylabel="μ₁(x)"),
     ]
     smallest = final[final["size"] == sizes[0]]

@@ -38,7 +38,7 @@ def _example3() -> _Misprint:
         "Example 3",
         "The derivative of evaluation at q is K(v, ·).",
         "It is K(q, ·): v is a function, not a point.",
-        f"The computed derivative lies {gap:.2g} from K(q, ·).",
+        f"The distance from the computed derivative to K(q, ·) is {gap:.2g}.",
         [Claim.at_most("Example 3: the distance from the derivative to K(q, ·)", gap, 1e-10)],
     )
 

@@ -44,8 +44,8 @@ def run(plane: list[float], first: list[float], rates: list[float], iterations: 
         ]
         panels.append(Panel(layers, title=f"δ = {rate:g}", xlabel="c₁", ylabel="c₂"))
     table = pd.concat(paths)
-    reach = 1 + max(4, table[["c1", "c2"]].abs().max().max())
-    nodes = np.stack(np.meshgrid(*[np.linspace(-reach, reach, 121)] * 2), axis=-1).reshape(-1, 2)
+    axes = [np.linspace(table[c].min() - 1.5, table[c].max() + 1.5, 81) for c in ("c1", "c2")]
+    nodes = np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, 2)
     grid = pd.DataFrame({"c1": nodes[:, 0], "c2": nodes[:, 1], "J": cost(nodes)})
 
     excess = table.formula - table.groupby("rate").formula.cummin()
@@ -56,7 +56,7 @@ def run(plane: list[float], first: list[float], rates: list[float], iterations: 
     )
     return Outcome(
         notes=[
-            "The paper's Figure 1 is a sketch. This one is computed: Example 5's cost on the plane "
+            "The paper's Figure 1 names no cost. This one is computed: Example 5's, on the plane "
             f"of functions c₁ K({centers[0]:g}, ·) + c₂ K({centers[1]:g}, ·), with the iterates of "
             "method (7) in that plane."
         ],

@@ -40,7 +40,7 @@ def run(problem: partial[Any], solver: partial[Any], iterations: int) -> Outcome
             "Theorem 3 says that the iterates converge, but its proof needs compact sublevel "
             "sets, which it does not have: see the misprints. What follows from (9), for any cost "
             "bounded below, is that the costs converge and that Σ ‖step‖²/δ is finite. On "
-            "Example 5 this run does also reach a stationary point."
+            "Example 5, at the default settings, the run also reaches a stationary point."
         ],
         tables={"steps": table, "visible": visible},
         figures=[Figure("convergence", "Convergence on Example 5", panels)],

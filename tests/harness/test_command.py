@@ -50,7 +50,7 @@ def test_claims_apply_only_at_their_settings(reproduce, out, overrides, status, 
 
 
 def test_a_failed_claim_fails_the_command(reproduce, out, capsys):
-    assert reproduce("fault=nan", experiment="faulty") == 1
+    assert reproduce("fault=refuted", experiment="faulty") == 1
     assert verdicts(out) == {"fine": "failed"}
     assert "FAILED faulty: fine" in capsys.readouterr().err
 

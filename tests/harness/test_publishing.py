@@ -22,7 +22,7 @@ def store(folder, files):
 
 
 def test_a_rerun_leaves_no_stale_file_and_every_file_of_the_user(reproduce, out, contents):
-    reproduce()
+    reproduce("figure=true")
     mine = {"notes.txt": b"a", "tables/mine.csv": b"b", "figures/mine.png": b"c"}
     for name, content in mine.items():
         (out / name).write_bytes(content)

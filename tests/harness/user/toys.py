@@ -50,7 +50,7 @@ def faulty(fault):
         Path("started").touch()
         time.sleep(60)
     return Outcome(
-        claims=[Claim.at_least("fine", float("nan") if fault == "nan" else 1, 0, general=True)]
+        claims=[Claim.at_least("fine", float("nan") if fault == "refuted" else 1, 0, general=True)]
     )
 
 
