@@ -1,0 +1,107 @@
+"""The usual parts of a time-series model. Each has one output; add them with ``+``."""
+
+from __future__ import annotations
+
+import math
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lqk import checks
+from lqk.checks import InputError
+
+from .system import LinearSystem
+
+Pi0 = ArrayLike | Literal["diffuse", "stationary"]
+MAX_ORDER = 8
+
+
+def random_walk(intensity: float, *, Pi0: Pi0 = "diffuse") -> LinearSystem:
+    """Return a level that wanders: Brownian motion, or the local level model.
+
+    Parameters
+    ----------
+    intensity : float
+        The variance gained in one unit of time. Zero gives an unknown constant.
+    Pi0 : optional
+        The prior, as for `LinearSystem`.
+    """
+    return integrated_random_walk(intensity, order=0, Pi0=Pi0)
+
+
+def integrated_random_walk(
+    intensity: float, *, order: int = 1, Pi0: Pi0 = "diffuse"
+) -> LinearSystem:
+    """Return a smooth trend. The states are the output and its derivatives.
+
+    With `order` 1 and a diffuse prior, the smoothed output is the cubic smoothing spline.
+
+    Parameters
+    ----------
+    intensity : float
+        The variance that the highest derivative gains in one unit of time.
+    order : int
+        How many times a random walk is integrated, at most 8.
+    Pi0 : optional
+        The prior, as for `LinearSystem`.
+    """
+    n = checks.count("order", order, least=0, most=MAX_ORDER) + 1
+    return _companion([0.0] * n, checks.positive("intensity", intensity, or_zero=True), Pi0)
+
+
+def matern(nu: float, length_scale: float, variance: float = 1.0) -> LinearSystem:
+    """Return the stationary process with a Matérn covariance.
+
+    The states are the output and its ``nu - 1/2`` derivatives.
+
+    Parameters
+    ----------
+    nu : float
+        The smoothness: 0.5 (Ornstein-Uhlenbeck), 1.5, 2.5, and so on up to 8.5.
+    length_scale : float
+        The covariance depends on the lag through ``sqrt(2 nu) lag / length_scale``.
+    variance : float
+        The variance of the output.
+    """
+    order = checks.positive("nu", nu) - 0.5
+    if not order.is_integer() or order > MAX_ORDER:
+        raise InputError(f"nu must be one of 0.5, 1.5, ..., {MAX_ORDER + 0.5}; received {nu!r}")
+    n = int(order) + 1
+    rate = math.sqrt(2 * nu) / checks.positive("length_scale", length_scale)
+    variance = checks.positive("variance", variance, or_zero=True)
+    if abs(math.log10(rate)) * 2 * n > 250:
+        raise InputError(f"length_scale is too far from the unit of time; received {length_scale}")
+    intensity = variance * (2 * rate) ** (2 * n - 1) / math.comb(2 * n - 2, n - 1)
+    polynomial = [math.comb(n, k) * rate ** (n - k) for k in range(n)]
+    return _companion(polynomial, intensity, "stationary")
+
+
+def damped_oscillator(period: float, damping: float, variance: float = 1.0) -> LinearSystem:
+    """Return the stationary process ``x'' + 2 damping ω x' + ω² x = white noise``.
+
+    The states are x and x'.
+
+    Parameters
+    ----------
+    period : float
+        The undamped period, ``2π / ω``.
+    damping : float
+        The damping ratio, which is 1 / (2 Q) for a quality factor Q. One is critical damping, and
+        zero gives a sinusoid of unknown amplitude and phase.
+    variance : float
+        The variance of x.
+    """
+    omega = 2 * math.pi / checks.positive("period", period)
+    friction = 2 * omega * checks.positive("damping", damping, or_zero=True)
+    variance = checks.positive("variance", variance, or_zero=True)
+    stiffness = omega * omega
+    stationary = [[variance, 0], [0, variance * stiffness]]
+    return _companion([stiffness, friction], 2 * friction * stiffness * variance, stationary)
+
+
+def _companion(polynomial: list[float], intensity: float, prior: Pi0) -> LinearSystem:
+    """Return ``x⁽ⁿ⁾ + sum_k polynomial[k] x⁽ᵏ⁾ = white noise``, observed as x."""
+    identity, F = np.eye(len(polynomial)), np.eye(len(polynomial), k=1)
+    F[-1] -= polynomial
+    return LinearSystem(F=F, G=identity[-1], H=identity[0], Q=intensity, Pi0=prior)

@@ -1,0 +1,160 @@
+"""Transitions and noise covariances of a constant system, at many step lengths at once.
+
+Each step is halved until a Taylor series is exact to rounding, then doubled back by
+``A(2h) = A A`` and ``Q(2h) = Q + A Q A'``. That needs no eigenvectors and inverts nothing, so
+defective, stiff and unstable drifts and long gaps are all ordinary. The series' coefficients are
+shared by all steps, and the steps lie along the last axis, where the loops use vector registers.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from numba import njit
+
+from lqk.checks import Array
+
+_TILE = 128  # steps that are doubled together, and stay in the first-level cache
+_GROUP = 8  # terms of the series that are summed in one pass
+_jit = njit(cache=True, error_model="numpy", fastmath={"contract"})
+_inline = njit(inline="always")
+
+
+@_jit
+def discretise(F: Array, W: Array, dt: Array, A: Array, Q: Array) -> None:
+    """Fill A and Q, (blocks, b, b, at least N), for the blocks F and W = G Q G' and N steps dt."""
+    b, longest = F.shape[1], 0.0
+    for step in dt:
+        longest = max(longest, step)
+    tile = np.empty((5, b, b, _TILE))
+    a, q, spare, product, less_one = tile[0], tile[1], tile[2], tile[3], tile[4, 0]
+    x = np.empty(_TILE)
+    for block in range(len(F)):
+        rate = _rate(F[block])
+        unit = 1 / rate if rate * longest > 1 else longest if longest > 0 else 1.0
+        series = _series(F[block], W[block], unit, rate * unit)
+        for start in range(0, len(dt), _TILE):
+            lanes, top = min(_TILE, len(dt) - start), 0.0
+            steps = dt[start:]
+            for t in range(lanes):
+                top = max(top, steps[t])
+            doublings = math.frexp(top / unit)[1] if top > unit else 0
+            scale = math.ldexp(1 / unit, -doublings)
+            for t in range(lanes):
+                x[t] = steps[t] * scale
+            for i in range(b):
+                for j in range(b):
+                    _sum_series(series, 0, i, j, x, a, lanes)
+                    if j <= i:
+                        _sum_series(series, 1, i, j, x, q, lanes)
+                for t in range(lanes):
+                    less_one[i, t] = a[i, i, t]
+                    a[i, i, t] += 1
+            for _ in range(doublings):
+                _double_noise(a, q, product, lanes)
+                _square(a, less_one, spare, lanes)
+                a, spare = spare, a
+            for i in range(b):
+                for j in range(b):
+                    to_A, to_Q = A[block, i, j, start:], Q[block, i, j, start:]
+                    row, column = max(i, j), min(i, j)
+                    for t in range(lanes):
+                        to_A[t] = a[i, j, t]
+                    for t in range(lanes):
+                        to_Q[t] = q[row, column, t]
+
+
+@_jit
+def _rate(F: Array) -> float:
+    """Bound the spectral radius of |F|, which is the norm of F in its most favourable units."""
+    b, power, logarithm = len(F), 32, 0.0
+    vector = np.ones((power + 1, b))
+    for k in range(power):
+        top = 0.0
+        for i in range(b):
+            total = 0.0
+            for j in range(b):
+                total += abs(F[i, j]) * vector[k, j]
+            vector[k + 1, i], top = total, max(top, total)
+        if top == 0:
+            return 0.0
+        for i in range(b):
+            vector[k + 1, i] /= top
+        logarithm += math.log(top)
+    return math.exp(logarithm / power)
+
+
+@_jit
+def _series(F: Array, W: Array, unit: float, reach: float) -> Array:
+    """Return the coefficients of x, x², ... in A - I and in Q, for a step of x * unit."""
+    # A chain of integrators delays an entry's first term, and its small entries matter too.
+    b, terms, size = len(F), 0, 1.0
+    while size > 1e-16:
+        terms += 1
+        size *= 2 * reach / (terms + 1)
+    terms = -(-(terms + 2 * b - 2) // _GROUP) * _GROUP
+    series = np.empty((2, b, b, terms))
+    for k in range(terms):
+        for i in range(b):
+            for j in range(b):
+                a, q = F[i, j], W[i, j]
+                if k > 0:
+                    a = q = 0.0
+                    for c in range(b):
+                        a += F[i, c] * series[0, c, j, k - 1]
+                        q += F[i, c] * series[1, c, j, k - 1] + F[j, c] * series[1, c, i, k - 1]
+                series[0, i, j, k], series[1, i, j, k] = a * unit / (k + 1), q * unit / (k + 1)
+    return series
+
+
+@_inline
+def _sum_series(
+    series: Array, which: int, i: int, j: int, x: Array, out: Array, lanes: int
+) -> None:
+    for t in range(lanes):
+        out[i, j, t] = 0.0
+    for k in range(series.shape[3] - _GROUP, -1, -_GROUP):
+        c0, c1, c2, c3, c4, c5, c6, c7 = series[which, i, j, k : k + _GROUP]
+        for t in range(lanes):
+            s = x[t]
+            high = (((out[i, j, t] + c7) * s + c6) * s + c5) * s + c4
+            out[i, j, t] = ((((high * s + c3) * s + c2) * s + c1) * s + c0) * s
+
+
+@_inline
+def _double_noise(a: Array, q: Array, product: Array, lanes: int) -> None:
+    """Add A Q A' to Q, of which only the lower triangle is kept."""
+    b = len(a)
+    for i in range(b):
+        for j in range(b):
+            for t in range(lanes):
+                product[i, j, t] = a[i, 0, t] * q[j, 0, t]
+            for c in range(1, b):
+                row, column = max(c, j), min(c, j)
+                for t in range(lanes):
+                    product[i, j, t] += a[i, c, t] * q[row, column, t]
+    for i in range(b):
+        for j in range(i + 1):
+            for c in range(b):
+                for t in range(lanes):
+                    q[i, j, t] += product[i, c, t] * a[j, c, t]
+
+
+@_inline
+def _square(a: Array, less_one: Array, out: Array, lanes: int) -> None:
+    """Square A. Its diagonal is also kept less one, or a slow mode beside a fast one is lost."""
+    b = len(a)
+    for i in range(b):
+        for j in range(b):
+            for t in range(lanes):
+                out[i, j, t] = 0.0
+            for c in range(b):
+                if not i == j == c:
+                    for t in range(lanes):
+                        out[i, j, t] += a[i, c, t] * a[c, j, t]
+        for t in range(lanes):
+            near = less_one[i, t] * (2 + less_one[i, t]) + out[i, i, t]
+            far = a[i, i, t] * a[i, i, t] + out[i, i, t]
+            less_one[i, t] = near if near > -0.5 else far - 1
+            out[i, i, t] = 1 + near if near > -0.5 else far

@@ -1,0 +1,119 @@
+"""What happens to the state between samples, for constant and time-varying systems."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from lqk import checks
+from lqk.checks import Array, InputError
+
+from ..system import LinearSystem
+from . import structure
+from .discretise import discretise
+
+if TYPE_CHECKING:
+    from ..continuous.steps import Coefficient, Hamiltonian
+    from .samples import Samples
+
+_known: WeakKeyDictionary[LinearSystem, dict[str, structure.Blocks | None]] = WeakKeyDictionary()
+
+
+class Dynamics:
+    """The steps of a system over the span of some samples."""
+
+    def __init__(self, samples: Samples) -> None:
+        self.samples, self.system, self.n = samples, samples.system, samples.n
+        self.constant = not self.system.varies("F", "G", "Q")
+
+    @cached_property
+    def blocks(self) -> structure.Blocks:
+        """The smallest blocks that are accurate at these samples' spacing."""
+        n, samples = self.n, self.samples
+        if not self.constant:
+            dense = np.empty((1, n, n))
+            return structure.Blocks(dense, dense, np.eye(n), np.eye(n), np.zeros((n, n)))
+        if (plain := self._structure("uncoupled")).F.shape[1] > 2:
+            modal = self._structure("modal")
+            spacing = (samples.last - samples.first) / len(samples)
+            if modal and modal.F.shape[1] < plain.F.shape[1] and spacing > modal.shortest_step:
+                return modal
+        return plain
+
+    def block_steps(self, starts: Array, ends: Array) -> tuple[Array, Array]:
+        """Return transitions and noise covariances in `blocks`, each (blocks, b, b, at least N)."""
+        if self.constant:
+            return _discretise(self.blocks, ends - starts)
+        A, Q = self.steps(starts, ends)
+        return A.transpose(1, 2, 0)[None].copy(), Q.transpose(1, 2, 0)[None].copy()
+
+    def steps(self, starts: Array, ends: Array) -> tuple[Array, Array]:
+        """Return transitions and noise covariances in the user's coordinates, each (N, n, n)."""
+        if not self.constant:
+            A, Q, _ = self._flow.steps(starts, ends)
+            return np.ascontiguousarray(A), np.ascontiguousarray(Q)
+        blocks = self._structure("uncoupled")
+        block, place = np.divmod(blocks.basis.argmax(axis=1), blocks.F.shape[1])
+        row, column = np.nonzero(block[:, None] == block)
+        dense = np.zeros((2, len(ends), self.n, self.n))
+        for target, source in zip(dense, _discretise(blocks, ends - starts), strict=True):
+            target[:, row, column] = source[block[row], place[row], place[column], : len(ends)].T
+        return dense[0], dense[1]
+
+    def drift(self, starts: Array, ends: Array, held: Array | None) -> Array:
+        """Return what the known inputs add to the state in each step, or no rows without any."""
+        if self.samples.inputs is None:
+            return np.empty((0, self.n))
+        response = self._forced_flow.steps(starts, ends).transition[:, : self.n, self.n :]
+        return response[:, :, 0].copy() if held is None else np.einsum("tij,tj->ti", response, held)
+
+    def _structure(self, kind: str) -> structure.Blocks:
+        found = _known.setdefault(self.system, {})
+        if kind not in found:
+            F, W = (self.system.evaluate(name, [0.0])[0] for name in ("F", "GQG"))
+            found[kind] = getattr(structure, kind)(F, W)
+        return found[kind]  # type: ignore[return-value]
+
+    @cached_property
+    def _flow(self) -> Hamiltonian:
+        from ..continuous.steps import Hamiltonian
+
+        F, W = self._coefficient("F", "F"), self._coefficient("GQG", "GQ")
+        return Hamiltonian(F, W, None, self.samples.sorted_times())
+
+    @cached_property
+    def _forced_flow(self) -> Hamiltonian:
+        """The system with its inputs appended as constant states."""
+        from ..continuous.steps import Batched, Hamiltonian, with_forcing
+
+        B, inputs = self.samples.B, self.samples.inputs
+        forcing = Batched(lambda t: B @ _called(inputs, t, B.shape[1])) if callable(inputs) else B
+        width = 1 if callable(inputs) else B.shape[1]
+        zero, unforced = np.zeros((self.n, self.n)), np.zeros((self.n, width))
+        F, _, _ = with_forcing(self._coefficient("F", "F"), zero, zero, forcing, unforced)
+        return Hamiltonian(F, np.zeros((self.n + width,) * 2), None, self.samples.sorted_times())
+
+    def _coefficient(self, name: str, depends_on: str) -> Coefficient:
+        from ..continuous.steps import Batched
+
+        if self.system.varies(*depends_on):
+            return Batched(lambda times: self.system.evaluate(name, times))
+        return self.system.evaluate(name, [self.samples.first])[0]
+
+
+def _discretise(blocks: structure.Blocks, dt: Array) -> tuple[Array, Array]:
+    # An odd number of cache lines a row keeps the rows from evicting each other.
+    A, Q = np.empty((2, *blocks.F.shape, len(dt) // 16 * 16 + 24))
+    discretise(blocks.F, blocks.W, dt, A, Q)
+    return A, Q
+
+
+def _called(inputs: Callable, times: Array, width: int) -> Array:
+    values = checks.array("inputs(t)", [np.array(inputs(t)) for t in times.tolist()], copy=False)
+    if values[0].size != width:
+        raise InputError(f"inputs(t) must have shape ({width},); received {values.shape[1:]}")
+    return values.reshape(-1, width, 1)

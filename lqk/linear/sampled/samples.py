@@ -1,0 +1,213 @@
+"""The checked arguments of a smoothing problem, served in time order a stretch at a time."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lqk import checks
+from lqk.checks import Array, InputError
+
+from ..system import LinearSystem, covariances
+from . import square_root
+from .clock import Clock, finite
+
+Inputs = ArrayLike | Callable[[float], ArrayLike] | None
+_STRETCH = 8192  # rows checked at once, which bounds the scratch memory
+
+
+class Rows(NamedTuple):
+    """Consecutive samples, as independent sensors. H and `noise` have one row if constant."""
+
+    starts: Array  # the time of the sample before
+    ends: Array
+    H: Array
+    y: Array
+    noise: Array
+    held: Array | None  # the inputs on the way to each sample
+
+
+class Samples:
+    """See `smooth` for the arguments. Unless `keep` is set, the arrays may be the caller's own."""
+
+    def __init__(
+        self,
+        system: LinearSystem,
+        times: Any,
+        y: Any,
+        noise: ArrayLike,
+        time_unit: Any,
+        prior_mean: ArrayLike | None,
+        inputs: Inputs,
+        B: ArrayLike | None,
+        *,
+        keep: bool,
+    ) -> None:
+        if not isinstance(system, LinearSystem):
+            raise InputError(f"system must be a LinearSystem; received {type(system).__name__}")
+        self.system = system
+        self.clock = Clock.of(times, time_unit, absolute=system.varies() or callable(inputs))
+        self.times = self.clock.read("times", times)
+        if not len(self.times):
+            raise InputError("times must hold at least one time")
+        self._sort()
+        self._H = system.evaluate("H", [self.first])
+        self.p, self.n = self._H.shape[1:]
+        self.y = self._table("y", y, self.p, allow_nan=True)
+        self.noise = self._checked_noise(noise)
+        self.prior = system.prior(self.first)
+        self.prior_mean = np.zeros(self.n)
+        if prior_mean is not None:
+            self.prior_mean = np.atleast_1d(checks.array("prior_mean", prior_mean))
+            _expect("prior_mean", self.prior_mean, (self.n,))
+        if inputs is None and B is not None:
+            raise InputError("B is given without inputs")
+        self.B = np.eye(self.n) if B is None else checks.array("B", B)
+        self.B = self.B.reshape(-1, 1) if self.B.ndim < 2 else self.B
+        _expect("B", self.B, (self.n, max(self.B.shape[1], 1)))
+        self.inputs: Any = inputs
+        if inputs is not None and not callable(inputs):
+            self.inputs = np.array(
+                self._table("inputs", inputs, self.B.shape[1]), copy=keep or None
+            )
+        if keep:
+            self.times, self.y, self.noise = self.times.copy(), self.y.copy(), self.noise.copy()
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    def given(self, start: int, stop: int) -> slice | np.ndarray:
+        """Return where a stretch of the sorted samples stands in the user's order."""
+        return slice(start, stop) if self.order is None else self.order[start:stop]
+
+    def row(self, position: int) -> int:
+        """Return the user's number for the sample at a sorted position."""
+        return position if self.order is None else int(self.order[position])
+
+    def sorted_times(self) -> Array:
+        return self.times[self.given(0, len(self))]
+
+    def rows(self, start: int, stop: int) -> Rows:
+        """Return a stretch of the sorted samples."""
+        these = self.given(start, stop)
+
+        def before(values: Array) -> Array:
+            if start:
+                return values[self.given(start - 1, stop - 1)]
+            return np.concatenate([values[self.given(0, 1)], values[self.given(0, stop - 1)]])
+
+        # Copies are writable and contiguous, so the compiled loops see one type of array.
+        ends, y = self.times[these], self.y[these].copy()
+        H = (self.system.evaluate("H", ends) if self.system.varies("H") else self._H).copy()
+        noise = (self.noise[these] if len(self.noise) > 1 else self.noise).copy()
+        if noise.ndim == 3:
+            H, variances = H.repeat(len(y) // len(H), axis=0), np.zeros(y.shape)
+            square_root.decorrelate(H, y, noise, variances)
+            noise = variances
+        held = before(self.inputs) if isinstance(self.inputs, np.ndarray) else None
+        return Rows(before(self.times), ends, H, y, noise, held)
+
+    def with_times(self, times: Array) -> Samples:
+        """Return these samples followed by a missing one at each of `times`."""
+        if times.min(initial=self.first) < self.first:
+            self._check_reaches_back()
+        # A new row borrows its noise and inputs from the latest sample, or else from the first.
+        latest = np.maximum(np.searchsorted(self.sorted_times(), times, side="right") - 1, 0)
+        source = np.r_[: len(self), latest if self.order is None else self.order[latest]]
+        result = copy.copy(self)
+        result.times = np.concatenate([self.times, times])
+        result.y = np.concatenate([self.y, np.full((len(times), self.p), np.nan)])
+        if len(self.noise) > 1:
+            result.noise = self.noise[source]
+        if isinstance(self.inputs, np.ndarray):
+            result.inputs = self.inputs[source]
+        result._sort()
+        return result
+
+    def _check_reaches_back(self) -> None:
+        """Refuse to move the prior to an earlier time, unless that changes nothing later."""
+        known, cov = ~self.prior.diffuse, self.prior.cov
+        if not known.any():
+            return
+        forced = self.prior_mean[known].any() or (self.inputs is not None and self.B[known].any())
+        if not forced and not self.system.varies("F", "G", "Q"):
+            F, W = (self.system.evaluate(name, [self.first])[0] for name in ("F", "GQG"))
+            spread = np.sqrt(abs(cov.diagonal()))
+            terms = np.outer(abs(F) @ spread, spread)
+            if (abs(F @ cov + cov @ F.T + W) <= 1e-9 * (terms + terms.T))[known].all():
+                return
+        raise InputError(
+            "times reaches before the first sample, where the prior sits. Only a diffuse or an "
+            "unforced stationary prior holds earlier: add a row of NaN at the time of the prior"
+        )
+
+    def _sort(self) -> None:
+        times = self.times
+        stretches = (times[k : k + _STRETCH + 1] for k in range(0, len(times), _STRETCH))
+        unsorted = any((stretch[1:] < stretch[:-1]).any() for stretch in stretches)
+        self.order = np.argsort(times, kind="stable") if unsorted else None
+        self.first, self.last = float(times[self.row(0)]), float(times[self.row(len(times) - 1)])
+        if self.last - self.first == np.inf:
+            raise InputError("times must span less than the largest float")
+
+    def _table(self, name: str, value: Any, width: int, *, allow_nan: bool = False) -> Array:
+        values = finite(name, _plain(name, value), allow_nan=allow_nan)
+        if width == 1 and values.ndim < 2 and values.size == len(self):
+            return values.reshape(-1, 1)
+        return _expect(name, values, (len(self), width))
+
+    def _checked_noise(self, value: ArrayLike) -> Array:
+        """Return variances, (1 or N, p), or where sensors are correlated (1 or N, p, p)."""
+        noise, N, p = finite("noise", _plain("noise", value), allow_nan=True), len(self), self.p
+        if noise.shape == (N,) == (p,) and p > 1:
+            raise InputError(
+                f"noise of shape ({p},) could be by sample or by sensor: give matrices"
+            )
+        shapes = {(N,): (N, 1), (N, p): (N, p), (N, p, p): (N, p, p), (p,): (1, p), (): (1, 1)}
+        if (shape := {**shapes, (p, p): (1, p, p)}.get(noise.shape)) is None:
+            raise InputError(
+                f"noise must be a number, or have shape {(p, p)} or {(p,)}, or for each sample "
+                f"{(N, p, p)}, {(N, p)} or {(N,)}; received {noise.shape}"
+            )
+        noise, correlated = noise.reshape(shape), False
+        if noise.ndim == 2:
+            noise = np.broadcast_to(noise, (len(noise), p))
+        if np.isnan(noise.min()):  # a missing sample needs no noise
+            missing = np.isnan(self.y)
+            unused = missing if noise.ndim == 2 else missing[:, :, None] | missing[:, None, :]
+            noise = checks.array("noise", np.where(unused, 0.0, noise))
+        for start in range(0, len(noise), _STRETCH):
+            part = noise[start : start + _STRETCH]
+
+            def where(index: int, start: int = start, each: int = len(part)) -> str:
+                return f" of row {start + index % each}" if len(noise) > 1 else ""
+
+            if noise.ndim == 3 and p > 1:
+                covariances("noise", part, where)
+                correlated = correlated or bool(part[:, ~np.eye(p, dtype=bool)].any())
+            elif part.min() < 0:
+                covariances("noise", part.T.reshape(-1, 1, 1), where)
+        return noise if correlated or noise.ndim == 2 else noise.diagonal(axis1=1, axis2=2)
+
+
+def _plain(name: str, value: Any) -> Any:
+    """Return a pandas object as an array, with its own kinds of missing value as NaN."""
+    if not hasattr(value, "isna"):
+        return value
+    dtypes = value.dtypes if value.ndim == 2 else [value.dtype]
+    try:
+        if any(dtype.kind not in "biufO" for dtype in dtypes):
+            raise TypeError(f"received columns of type {', '.join(map(str, dtypes))}")
+        return value.to_numpy(dtype=np.float64, na_value=np.nan)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must hold real numbers: {error}") from None
+
+
+def _expect(name: str, values: Array, shape: tuple[int, ...]) -> Array:
+    if values.shape != shape:
+        raise InputError(f"{name} must have shape {shape}; received {values.shape}")
+    return values

@@ -1,0 +1,94 @@
+"""Smoothing and the likelihood, from samples at any times."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from ..system import LinearSystem
+from .passes import Passes
+from .posterior import Posterior
+from .samples import Inputs, Samples
+
+
+def smooth(
+    system: LinearSystem,
+    times: Any,
+    y: Any,
+    noise: ArrayLike,
+    *,
+    time_unit: Any = None,
+    prior_mean: ArrayLike | None = None,
+    inputs: Inputs = None,
+    B: ArrayLike | None = None,
+) -> Posterior:
+    """Estimate the state of ``dx = (F x + B u) dt + G dw`` from samples ``y = H x + noise``.
+
+    Time and memory are linear in the number of samples.
+
+    Parameters
+    ----------
+    system : LinearSystem
+        Its prior sits at the earliest of `times`. Its `R` is not used.
+    times : (N,) array-like
+        Numbers, dates or durations, in any order, with repeats allowed.
+    y : (N,) or (N, p) array-like, Series or DataFrame
+        The samples. NaN marks a missing value.
+    noise : array-like
+        The covariance of one sample: a number, (p,) variances or a (p, p) matrix. Or one for each
+        sample: (N,), (N, p) or (N, p, p). Zero makes a measurement exact.
+    time_unit : str or timedelta, optional
+        The system's unit of time, such as ``"1D"``. Needed when `times` holds dates; callables
+        then receive the time since the earliest, in this unit.
+    prior_mean : (n,) array-like, optional
+        The mean of the state at the earliest time. Zero by default.
+    inputs : (N,) or (N, m) array-like, or callable, optional
+        The known input u: a function of time, or values that each hold until the next sample.
+    B : (n, m) array-like, optional
+        How the inputs enter. The identity by default.
+
+    Returns
+    -------
+    Posterior
+
+    Raises
+    ------
+    InputError
+        For a bad argument, exact measurements that contradict each other, or a diffuse state that
+        the samples never pin down.
+
+    Examples
+    --------
+    >>> walk = LinearSystem(F=0, Q=1, Pi0=1)
+    >>> smooth(walk, [0, 1, 2], [1, float("nan"), 2], noise=1).mean.round(3).tolist()
+    [[0.714], [1.143], [1.571]]
+    """
+    samples = Samples(system, times, y, noise, time_unit, prior_mean, inputs, B, keep=True)
+    names = ["y"] if samples.p == 1 else [f"y{i}" for i in range(samples.p)]
+    if hasattr(y, "columns"):
+        names = list(y.columns)
+    elif getattr(y, "name", None) is not None:
+        names = [y.name]
+    return Posterior(samples, samples.clock.labels(times), names)
+
+
+def log_likelihood(
+    system: LinearSystem,
+    times: Any,
+    y: Any,
+    noise: ArrayLike,
+    *,
+    time_unit: Any = None,
+    prior_mean: ArrayLike | None = None,
+    inputs: Inputs = None,
+    B: ArrayLike | None = None,
+) -> float:
+    """Return the log-density of the samples. The arguments are those of `smooth`.
+
+    With d diffuse states it is the limit of the log-density under the prior variance κ, plus
+    ``(d / 2) log κ``. An exact measurement that the earlier ones already determine adds nothing.
+    For a constant system and sorted times, the working memory does not grow with N.
+    """
+    samples = Samples(system, times, y, noise, time_unit, prior_mean, inputs, B, keep=False)
+    return Passes(samples, returning=False).log_likelihood

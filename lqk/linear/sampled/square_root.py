@@ -1,0 +1,348 @@
+"""The careful route: a square-root filter and smoother that never subtract two covariances.
+
+The state is written ``x = m + sum_j z_j L_j`` with independent *latents* ``z_j ~ N(c_j, 1)``, of
+which the first few may be diffuse instead. Predicting and measuring only change the latents, by
+pivoted orthogonal maps, so a huge variance never swamps a small one. The mean is kept in c where
+it can be, because m would lose its small components beside a huge L_j.
+
+A *table* has a row for each latent, and a last row for the constant term. Its columns are the
+effect on x (n), the effect on the previous step's latents (n), and c (1). The smoother reads the
+middle columns backwards, and needs no inverse and no decision on rank. The first n rows are the
+latents that the future depends on; the next n are process noise that it does not.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from numba import njit
+
+from lqk.checks import Array
+
+DONE, CONTRADICTION, OVERFLOW, UNPINNED = range(4)
+_EPS = 2.0**-52
+# A sum that is this much smaller than its terms is taken for zero: when an exact measurement may
+# be redundant, and when a measurement may be blind to a diffuse direction.
+_REDUNDANT = 1e-12
+_BLIND = 1e-11
+_jit = njit(cache=True, error_model="numpy", fastmath={"contract"})
+_inline = njit(inline="always")
+
+
+@_jit
+def run_filter(
+    A: Array,
+    Q: Array,
+    drift: Array,
+    H: Array,
+    y: Array,
+    noise: Array,
+    table: Array,
+    diffuse: int,
+    largest: float,
+    tables: Array,
+    diffuse_counts: Array,
+) -> tuple[int, int, float, int, float]:
+    """Filter the rows of y, updating `table` in place and copying it to `tables` unless empty.
+
+    `largest` is the size of the largest exact measurement so far, which sets their rounding.
+    Returns a status, its row, the log-likelihood, and the new `diffuse` and `largest`.
+    """
+    n, total = A.shape[1], 0.0
+    work, pivots = np.empty((5, 2 * n + 1)), np.empty(n, np.int64)
+    root, spare = np.empty((n, n)), np.empty((n, n))
+    for t in range(len(y)):
+        rank = factor(Q[t], root, pivots, spare)
+        for j in range(2 * n + 1):
+            carried = j < n or j == 2 * n
+            for i in range(n):
+                value = root[j - n, i] if n <= j < n + rank else 0.0
+                if carried:
+                    for c in range(n):
+                        value += A[t, i, c] * table[j, c]
+                work[0, i] = value
+            for i in range(n):
+                table[j, i], table[j, n + i] = work[0, i], j == i
+            if not carried:
+                table[j, 2 * n] = 0.0
+        size = 0.0
+        for i in range(n):
+            table[2 * n, i] += drift[t, i] if len(drift) else 0.0
+            size += Q[t, i, i] + table[2 * n, i] ** 2
+            for j in range(n):
+                size += table[j, i] ** 2
+        if not size < 1e305:
+            return OVERFLOW, t, total, diffuse, largest
+        if _compress(table, n + rank, n, diffuse, work) < diffuse:
+            return UNPINNED, t, total, diffuse, largest
+        for sensor in range(y.shape[1]):
+            if not math.isnan(y[t, sensor]):
+                h, r = H[min(t, len(H) - 1), sensor], noise[min(t, len(noise) - 1), sensor]
+                term, diffuse, largest = _measure(table, h, y[t, sensor], r, diffuse, largest, work)
+                if math.isnan(term):
+                    return CONTRADICTION, t, total, diffuse, largest
+                total += term
+        if len(tables):
+            diffuse_counts[t] = diffuse
+            for j in range(2 * n + 1):
+                for i in range(2 * n + 1):
+                    tables[t, j, i] = table[j, i]
+    return DONE, len(y), total, diffuse, largest
+
+
+@_jit
+def run_smoother(
+    tables: Array, latents: Array, root: Array, shocks: Array, means: Array, covs: Array
+) -> None:
+    """Go back through `tables`, updating the last step's `latents` and their covariance's `root`.
+
+    `latents` is (K, n), and `means` and `shocks` are (N, K, n). With K = 1 and no shocks this gives
+    the smoothed mean; with standard normal shocks, K draws. `covs` may be empty.
+    """
+    n = len(root)
+    work, stacked = np.empty((5, 2 * n + 1)), np.zeros((2 * n + 1, n + 1))
+    both = np.empty((n, 2 * n))
+    for t in range(len(tables) - 1, -1, -1):
+        table = tables[t]
+        for k in range(len(latents)):
+            for i in range(2 * n):
+                work[0, i] = table[2 * n, i]
+            for j in range(n):
+                own = table[n + j, 2 * n] + (shocks[t, k, j] if len(shocks) else 0.0)
+                for i in range(2 * n):
+                    work[0, i] += latents[k, j] * table[j, i] + own * table[n + j, i]
+            for i in range(n):
+                means[t, k, i], latents[k, i] = work[0, i], work[0, n + i]
+        if len(covs):
+            np.dot(root, table[:n, : 2 * n].copy(), both)
+            for i in range(n):
+                for j in range(n):
+                    stacked[i, j], stacked[n + i, j] = both[i, n + j], table[n + i, n + j]
+                for j in range(i + 1):
+                    total = 0.0
+                    for k in range(n):
+                        total += both[k, i] * both[k, j]
+                    covs[t, i, j] = covs[t, j, i] = total
+            _compress(stacked, 2 * n, n, 0, work)
+            for i in range(n):
+                for j in range(n):
+                    root[i, j] = stacked[i, j]
+
+
+@_jit
+def factor(cov: Array, root: Array, pivots: Array, rest: Array) -> int:
+    """Write rows with ``cov = root' root`` by Cholesky's method, and return their number.
+
+    Pivots are chosen, and the rank is decided, on the correlations, so units play no part.
+    """
+    n = len(cov)
+    for i in range(n):
+        for j in range(n):
+            rest[i, j], root[i, j] = cov[i, j], 0.0
+    for rank in range(n):
+        pivot, share = -1, 4 * n * _EPS
+        for i in range(n):
+            if cov[i, i] > 0 and rest[i, i] > share * cov[i, i]:
+                pivot, share = i, rest[i, i] / cov[i, i]
+        if pivot < 0:
+            return rank
+        pivots[rank], scale = pivot, 1 / math.sqrt(rest[pivot, pivot])
+        for i in range(n):
+            root[rank, i] = rest[pivot, i] * scale
+        for i in range(n):
+            weight = root[rank, i]
+            for j in range(n):
+                rest[i, j] -= weight * root[rank, j]
+        for i in range(n):
+            rest[i, pivot] = rest[pivot, i] = 0.0
+    return n
+
+
+@_jit
+def decorrelate(H: Array, y: Array, noise: Array, variances: Array) -> None:
+    """Subtract from each sensor what earlier ones tell of its noise, in H and y themselves.
+
+    The map has determinant one, so it leaves the likelihood alone. `noise` is (1 or N, p, p).
+    """
+    p = y.shape[1]
+    seen, root, rest = np.empty((p, p)), np.empty((p, p)), np.empty((p, p))
+    pivots, rank = np.empty(p, np.int64), 0
+    for t in range(len(y)):
+        changed = t == 0 or len(noise) > 1
+        for i in range(p):
+            changed = changed or math.isnan(y[t, i]) != math.isnan(y[t - 1, i])
+        if changed:
+            for i in range(p):
+                for j in range(p):
+                    missing = math.isnan(y[t, i]) or math.isnan(y[t, j])
+                    seen[i, j] = 0.0 if missing else noise[min(t, len(noise) - 1), i, j]
+            rank = factor(seen, root, pivots, rest)
+        for k in range(rank):
+            j = pivots[k]
+            variances[t, j] = root[k, j] ** 2
+            for i in range(p):
+                if i != j and root[k, i] != 0:
+                    weight = root[k, i] / root[k, j]
+                    y[t, i] = _difference(y[t, i], weight * y[t, j])
+                    for c in range(H.shape[2]):
+                        H[t, i, c] = _difference(H[t, i, c], weight * H[t, j, c])
+
+
+@_jit
+def _difference(a: float, b: float) -> float:
+    """Return a - b, as an exact zero where only rounding is left."""
+    return 0.0 if abs(a - b) <= 64 * _EPS * abs(a) else a - b
+
+
+@_jit
+def _compress(table: Array, count: int, n: int, diffuse: int, work: Array) -> int:
+    """Mix the first `count` latents until at most n act on the first n columns. Return how many.
+
+    Householder reflections with complete pivoting, among the diffuse latents first.
+    """
+    width, constant = table.shape[1], len(table) - 1
+    for j in range(n):
+        stop = diffuse if j < diffuse else count
+        for i in range(n):
+            work[0, i] = 0.0
+        for row in range(j, stop):
+            for i in range(n):
+                work[0, i] += table[row, i] ** 2
+        column, top = 0, j
+        for i in range(n):
+            column = i if work[0, i] > work[0, column] else column
+        if not work[0, column] > 1e-305:
+            return j
+        for row in range(j, stop):
+            top = row if abs(table[row, column]) > abs(table[top, column]) else top
+        norm = -math.copysign(math.sqrt(work[0, column]), table[top, column])
+        for i in range(width):
+            table[j, i], table[top, i], work[0, i] = table[top, i], table[j, i], 0.0
+        for row in range(j, stop):
+            weight = table[row, column] / norm
+            if weight != 0:
+                for i in range(width):
+                    work[0, i] += weight * table[row, i]
+        scale = 1 / (table[j, column] - norm)
+        for i in range(width):
+            table[j, i], work[0, i] = work[0, i], (table[j, i] - work[0, i]) * scale
+        table[j, column] = norm
+        for row in range(j + 1, stop):
+            _eliminate(table, row, column, table[row, column], work, 0)
+        # A diffuse latent absorbs all that lies along it, and any other a moderate mean.
+        for row in range(stop, count):
+            _eliminate(table, row, column, table[row, column] / norm, table, j)
+        shift = table[constant, column] / norm
+        if shift != 0 and (j < diffuse or abs(shift) < 1e5):
+            _eliminate(table, constant, column, shift, table, j)
+            table[j, width - 1] += 0.0 if j < diffuse else shift
+    return n
+
+
+@_inline
+def _eliminate(table: Array, row: int, column: int, weight: float, source: Array, by: int) -> None:
+    if weight != 0:
+        for i in range(table.shape[1]):
+            table[row, i] -= weight * source[by, i]
+        table[row, column] = 0.0
+
+
+@_jit
+def _measure(
+    table: Array, h: Array, y: float, r: float, diffuse: int, largest: float, work: Array
+) -> tuple[float, int, float]:
+    """Condition on ``y = h x + N(0, r)``. The log-density returned is NaN for a contradiction."""
+    n = len(h)
+    last = 2 * n  # the row of the constant, and the column of c
+    seen, sizes, finite, infinite = work[0], work[1], work[2], work[3]
+    residual, terms, predicted = y, abs(y), 0.0
+    signal, reach, lead, pinned = 0.0, 0.0, 0, -1
+    for i in range(n):
+        residual -= h[i] * table[last, i]
+        terms += abs(h[i] * table[last, i])
+        sizes[i] = 0.0
+        for j in range(diffuse, n):
+            sizes[i] += table[j, i] ** 2
+        reach += h[i] ** 2 * sizes[i]
+        lead = i if h[i] ** 2 * sizes[i] > h[lead] ** 2 * sizes[lead] else lead
+    for j in range(n):
+        value = size = 0.0
+        for i in range(n):
+            value += h[i] * table[j, i]
+            size += abs(h[i] * table[j, i])
+        seen[j] = value if abs(value) > (_BLIND if j < diffuse else 4 * _EPS) * size else 0.0
+        if j < diffuse:
+            pinned = j if seen[j] != 0 else pinned
+        else:
+            signal += seen[j] ** 2
+            predicted += seen[j] * table[j, last]
+            terms += size * abs(table[j, last])
+    if r == 0 and pinned < 0 and signal <= _REDUNDANT**2 * reach:
+        agrees = abs(residual - predicted) <= 1e-9 * terms + _REDUNDANT * largest
+        return 0.0 if agrees else math.nan, diffuse, largest
+    spread = _gather(table, diffuse, n, math.sqrt(r), residual if r > 0 else 0.0, seen, finite)
+    if r == 0:
+        largest = max(largest, terms)
+        for i in range(last):
+            table[last, i] += finite[i] * residual / spread if spread > 0 else 0.0
+    if signal > 1e4 * r:
+        _clean(table, h, diffuse, lead, seen, sizes, r == 0)
+    if pinned < 0:
+        score = residual / spread - finite[last]
+        return -0.5 * (math.log(2 * math.pi) + score * score) - math.log(spread), diffuse, largest
+    # The measurement is spent on one diffuse latent, which becomes the largest finite one.
+    slope = _gather(table, 0, diffuse, 0.0, 0.0, seen, infinite)
+    diffuse -= 1
+    for i in range(last):
+        table[pinned, i] = table[diffuse, i]
+        table[diffuse, i] = infinite[i] * spread / slope - finite[i]
+        table[last, i] += 0.0 if spread > 0 else infinite[i] * residual / slope
+    table[diffuse, last] = residual / spread - finite[last] if spread > 0 else 0.0
+    return -0.5 * math.log(2 * math.pi) - math.log(slope), diffuse, largest
+
+
+@_jit
+def _gather(
+    table: Array, first: int, stop: int, spread: float, residual: float, seen: Array, out: Array
+) -> float:
+    """Rotate into `out` the one mix of noise and latents that is measured, and return its spread.
+
+    Carlson's order, smallest latent first, keeps the large ones out of the small. `seen` holds
+    ``h L_j``, before and after. The residual is added to the latents' means, as information.
+    """
+    width, noise = table.shape[1], spread
+    for i in range(width):
+        out[i] = 0.0
+    for j in range(stop - 1, first - 1, -1):
+        if seen[j] != 0:
+            wider = math.sqrt(spread * spread + seen[j] * seen[j])
+            cos, sin = spread / wider, seen[j] / wider
+            for i in range(width):
+                table[j, i], out[i] = (
+                    cos * table[j, i] - sin * out[i],
+                    cos * out[i] + sin * table[j, i],
+                )
+            table[j, width - 1] += sin * residual / spread if noise > 0 else 0.0
+            seen[j], spread = sin * noise * noise / spread if noise > 0 else 0.0, wider
+    return spread
+
+
+@_jit
+def _clean(
+    table: Array, h: Array, first: int, lead: int, seen: Array, sizes: Array, exact: bool
+) -> None:
+    """Remove the rounding left where a measurement has shrunk a variance by many digits."""
+    n = len(h)
+    for j in range(first, n):
+        rest = seen[j]
+        for i in range(n):
+            rest -= h[i] * table[j, i] if i != lead else 0.0
+        table[j, lead] = rest / h[lead]
+    for i in range(n if exact else 0):
+        left = 0.0
+        for j in range(first, n):
+            left += table[j, i] ** 2
+        if left <= _REDUNDANT**2 * sizes[i]:
+            for j in range(first, n):
+                table[j, i] = 0.0

@@ -1,0 +1,103 @@
+"""Coordinates in which a drift is block diagonal, found from the matrices themselves."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lqk.checks import Array
+
+_MAX_CONDITION = 300.0  # of the modes: covariances lose its square in accuracy
+
+
+class Blocks(NamedTuple):
+    """A system in the coordinates ``x = basis @ z``, padded with idle states to equal blocks.
+
+    With A the transition, the noise of a step is that of the blocks plus ``A shift A' - shift``.
+    """
+
+    F: Array  # (blocks, b, b)
+    W: Array  # G Q G', likewise
+    basis: Array  # (n, blocks * b)
+    inverse: Array
+    shift: Array
+    shortest_step: float = 0.0  # below which the two terms in `shift` cancel too many digits
+
+
+def uncoupled(F: Array, W: Array) -> Blocks:
+    """Group the states that F or W couple. This only reorders them, so it is exact."""
+    identity = np.eye(len(F))
+    return _pack(F, W, _groups((F != 0) | (W != 0)), identity, identity, 0 * identity)
+
+
+def modal(F: Array, W: Array) -> Blocks | None:
+    """Split every larger group into real modes, or return None if that would lose accuracy."""
+    from scipy.linalg import matrix_balance
+
+    basis, inverse, shift = np.eye(len(F)), np.eye(len(F)), np.zeros_like(F)
+    F, W, groups, shortest = F.copy(), W.copy(), [], 0.0
+    for group in _groups((F != 0) | (W != 0)):
+        if len(group) <= 2:
+            groups.append(group)
+            continue
+        part = np.ix_(group, group)
+        balanced, (scale, _) = matrix_balance(F[part], permute=False, separate=True)
+        rates, vectors = np.linalg.eig(balanced)
+        # LAPACK lists a conjugate pair together, with the positive frequency first.
+        real = np.where(rates.imag < 0, vectors.imag, vectors.real)
+        mode = np.cumsum(rates.imag >= 0)
+        within = mode[:, None] == mode
+        sums = np.where(within, np.inf, rates[:, None] + rates.conj())
+        singular_values = np.linalg.svd(real, compute_uv=False)
+        if singular_values[0] > _MAX_CONDITION * singular_values[-1] or not sums.all():
+            groups.append(group)
+            continue
+        to_real = np.linalg.inv(real)
+        basis[part], inverse[part] = scale[:, None] * real, to_real / scale
+        noise = inverse[part] @ W[part] @ inverse[part].T
+        # The noise between two modes is F X + X F', which is solved entry by entry in C.
+        mix = to_real @ vectors
+        unmix = np.linalg.inv(mix)
+        solution = (mix @ (unmix @ noise @ unmix.conj().T / sums) @ mix.conj().T).real * ~within
+        F[part], W[part] = (to_real @ balanced @ real) * within, (noise + noise.T) / 2 * within
+        shift[part] = (solution + solution.T) / 2
+        groups += [[group[i] for i in np.flatnonzero(mode == k)] for k in range(1, mode[-1] + 1)]
+        # The eigenvalues are only known to rounding of the largest, which a slow mode would feel.
+        if abs(rates[rates != 0]).min(initial=np.inf) < 1e-5 * abs(rates).max():
+            return None
+        shortest = max(shortest, 1e-5 / abs(sums).min())
+    return _pack(F, W, groups, basis, inverse, shift)._replace(shortest_step=shortest)
+
+
+def _groups(coupled: np.ndarray) -> list[list[int]]:
+    reach = (coupled | coupled.T) + np.eye(len(coupled))
+    for _ in range(len(coupled).bit_length()):
+        reach = np.sign(reach @ reach)
+    groups: dict[int, list[int]] = {}
+    for state, first in enumerate(reach.argmax(axis=1).tolist()):
+        groups.setdefault(first, []).append(state)
+    return list(groups.values())
+
+
+def _pack(
+    F: Array, W: Array, groups: list[list[int]], basis: Array, inverse: Array, shift: Array
+) -> Blocks:
+    n, b = len(F), max(map(len, groups))
+    bins: list[list[int]] = []
+    for group in groups:
+        if (room := next((held for held in bins if len(held) + len(group) <= b), None)) is None:
+            bins.append(room := [])
+        room += group
+    if len(bins) * b > 1.5 * n:  # so much padding costs more than the blocks save
+        bins, b = [list(range(n))], n
+    slots = np.array([held + [n] * (b - len(held)) for held in bins])
+    pick = np.eye(n + 1, n)[slots]
+    flat = pick.reshape(-1, n)
+    return Blocks(
+        pick @ F @ pick.mT,
+        pick @ W @ pick.mT,
+        basis @ flat.T,
+        flat @ inverse,
+        flat @ shift @ flat.T,
+    )
