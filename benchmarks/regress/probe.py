@@ -77,10 +77,7 @@ def _guarded(function: Callable[..., Any], *args: Any) -> Any:
 
 
 def import_lqk() -> None:
-    """Import the package and, since they load lazily, all of its public names."""
-    lqk = importlib.import_module("lqk")
-    for name in getattr(lqk, "__all__", ()):
-        getattr(lqk, name)
+    importlib.import_module("lqk")
 
 
 def read_area(area: str, patterns: Sequence[str]) -> list[Reading]:

@@ -6,11 +6,14 @@ from typing import Any
 
 import numba
 
+import lqk
 from benchmarks import measure
 from benchmarks.workloads import Case, Workload, find_workloads
 
-# asv forks each benchmark from a process that has imported this file: start numba once for all.
+# asv forks each benchmark from a process that has imported this file, so pay for start-up here.
 numba.njit(lambda: 0)()
+for name in getattr(lqk, "__all__", ()):
+    getattr(lqk, name, None)
 
 
 def _suite(workload: Workload) -> type:
