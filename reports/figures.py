@@ -16,10 +16,11 @@ import pandas as pd
 import seaborn as sns
 from matplotlib import ticker
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 from matplotlib.transforms import offset_copy
 
 from . import spec
-from .layers import Canvas, draw_layer, draw_rule, power_of_ten
+from .layers import PALETTE, Canvas, draw_layer, draw_rule, power_of_ten
 
 # Without dates, the same tables give the same bytes.
 _METADATA: dict[str, dict[str, Any]] = {
@@ -39,6 +40,7 @@ _THEME = {
     "axes.formatter.use_mathtext": False,
     "figure.constrained_layout.wspace": 0.05,
     "figure.constrained_layout.hspace": 0.05,
+    "axes.prop_cycle": cycler(color=PALETTE),
     "grid.color": "0.92",
     "legend.edgecolor": "0.88",
     "legend.fontsize": 9,
@@ -53,7 +55,8 @@ _THEME = {
 
 
 @contextmanager
-def _theme() -> Iterator[None]:
+def theme() -> Iterator[None]:
+    """Draw in lqk's style within the block, and leave the user's own style alone."""
     with mpl.rc_context(_THEME), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         yield
@@ -69,7 +72,7 @@ def draw(
     columns = figure.columns or (count if count <= 3 else 2 if count == 4 else 3)
     rows = math.ceil(count / columns)
     height = figure.height or (4.0 if count == 1 else 3.5 if rows == 1 else 3.0)
-    with _theme():
+    with theme():
         size = (7.2 if columns == 1 else 10.0, rows * height)
         result = create(figsize=size, layout="constrained")
         series = [str(name) for name in figure.series]
@@ -171,7 +174,7 @@ def files(figure: spec.Figure, tables: Mapping[str, pd.DataFrame]) -> dict[str, 
     """Return the figure as PNG, SVG and PDF, by extension."""
     drawn = draw(figure, tables)
     result = {}
-    with _theme():
+    with theme():
         # Lay out once, not once a format: it costs more than the drawing.
         engine = drawn.get_layout_engine()
         assert engine is not None

@@ -14,6 +14,11 @@ T = TypeVar("T")
 _MOST_WORKERS = 8
 
 
+def default_workers() -> int:
+    """Return how many processes to use when the user has not said."""
+    return int(min(joblib.cpu_count(), _MOST_WORKERS))
+
+
 def in_parallel(
     function: Callable[..., T], jobs: Sequence[tuple[Any, ...]], workers: int | None = None
 ) -> Generator[T]:
@@ -21,7 +26,7 @@ def in_parallel(
 
     Each job has one BLAS thread. A lone job, or `workers=1`, stays in this process.
     """
-    workers = workers or min(joblib.cpu_count(), _MOST_WORKERS)
+    workers = workers or default_workers()
     if workers == 1 or len(jobs) <= 1:
         for job in jobs:
             with threadpool_limits(1):

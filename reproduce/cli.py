@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import argparse
 import importlib
+import signal
 import sys
+import threading
 from collections.abc import Sequence
 from importlib import metadata
 
@@ -37,6 +39,9 @@ def main(args: Sequence[str] | None = None) -> int:
     command = _parser().parse_args(args[:1] or ["--help"]).command
     from lqk.checks import InputError
 
+    # Treat `kill` as Ctrl-C, so that the worker processes end too.
+    handles = threading.current_thread() is threading.main_thread()
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler) if handles else None
     try:
         return int(importlib.import_module(_COMMANDS[command][0], __package__).main(args[1:]))
     except InputError as error:
@@ -48,3 +53,6 @@ def main(args: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print(f"\nlqk {command}: interrupted", file=sys.stderr)
         return 130
+    finally:
+        if handles:
+            signal.signal(signal.SIGTERM, before)

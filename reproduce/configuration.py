@@ -83,17 +83,20 @@ class Arguments:
         chosen = self.overrides if overrides is None else overrides
         return shlex.join(["lqk", self.command, *folder, *chosen])
 
+    def search_path(self) -> list[str]:
+        """Return the overrides that let Hydra find the user's files."""
+        if not self.config_dir:
+            return []
+        address = QuotedString(f"file://{self.config_dir.resolve()}", Quote.single)
+        return [f"hydra.searchpath=[{address.with_quotes()}]"]
+
     def compose(self, name: str, overrides: Iterable[str] = ()) -> DictConfig:
         """Compose lqk's configuration `name`, with the user's folder on the search path."""
-        overrides = list(overrides)
-        if self.config_dir:
-            address = QuotedString(f"file://{self.config_dir.resolve()}", Quote.single)
-            overrides.append(f"hydra.searchpath=[{address.with_quotes()}]")
         with (
             plain_errors("the configuration"),
             hydra.initialize_config_module("lqk.conf", version_base="1.3"),
         ):
-            return hydra.compose(name, overrides)
+            return hydra.compose(name, [*overrides, *self.search_path()])
 
     def options(self, group: str) -> list[str]:
         """Return the names of a config group's files, lqk's and the user's."""

@@ -37,7 +37,8 @@ def commit() -> str | None:
     return json.loads(origin or "{}").get("vcs_info", {}).get("commit_id")
 
 
-def _cpu() -> str:
+def cpu() -> str:
+    """Return the processor's model."""
     linux = Path("/proc/cpuinfo")
     if linux.exists() and (found := re.search(r"model name\s*: (.+)", linux.read_text())):
         return found[1]
@@ -57,7 +58,7 @@ def manifest(command: str, **facts: Any) -> dict[str, Any]:
         "commit": commit(),
         "python": platform.python_version(),
         "system": f"{platform.system()} {platform.machine()}",
-        "cpu": _cpu(),
+        "cpu": cpu(),
         "cores": os.cpu_count(),
         "packages": {name: metadata.version(name) for name in names},
     }

@@ -34,7 +34,7 @@ class Finished:
     seconds: float = 0.0
 
 
-def _bind(settings: Mapping[str, Any], *, nested: bool = False) -> Callable[..., Any]:
+def bind(settings: Mapping[str, Any], *, nested: bool = False) -> Callable[..., Any]:
     """Return `_target_` with the other settings as its arguments."""
     try:
         target = get_object(settings["_target_"])
@@ -43,7 +43,7 @@ def _bind(settings: Mapping[str, Any], *, nested: bool = False) -> Callable[...,
     arguments = {}
     for key, value in settings.items():
         if isinstance(value, Mapping) and "_target_" in value:
-            value = instantiate(value, _convert_="all") if nested else _bind(value, nested=True)
+            value = instantiate(value, _convert_="all") if nested else bind(value, nested=True)
         if key not in ("_target_", "_partial_", "_convert_"):
             arguments[key] = value
     try:
@@ -57,7 +57,7 @@ def _run(experiment: Experiment, import_paths: Sequence[str]) -> Finished | Inpu
     extend_import_path(import_paths)
     start = time.perf_counter()
     try:
-        outcome = _bind(experiment.settings)()
+        outcome = bind(experiment.settings)()
         if not isinstance(outcome, Outcome):
             raise TypeError(f"the experiment must return an Outcome, not {type(outcome).__name__}")
     except (Exception, SystemExit) as error:
@@ -66,11 +66,11 @@ def _run(experiment: Experiment, import_paths: Sequence[str]) -> Finished | Inpu
             return InputError(f"experiment {experiment.name}: {cause}")
         if isinstance(cause, InputError):
             return Finished(experiment.name, error=str(cause))
-        return Finished(experiment.name, error=_traceback(error))
+        return Finished(experiment.name, error=short_traceback(error))
     return Finished(experiment.name, outcome, seconds=time.perf_counter() - start)
 
 
-def _traceback(error: BaseException) -> str:
+def short_traceback(error: BaseException) -> str:
     """Return a traceback without the folders of its files, since pages get shared."""
     frames = traceback.extract_tb(error.__traceback__)[1:]
     for frame in frames:

@@ -103,7 +103,7 @@ def plan(arguments: Arguments) -> Plan:
                 hint = suggestion(str(override.value), options)
                 raise InputError(f"there is no {group} {override.value}: {hint}")
             keys = {name: list(_own(defaults[name])) for name in names}
-            if not (found := _matches(override.key, keys)):
+            if not (found := matches(override.key, keys)):
                 raise _unknown(override.key, keys)
             for name, path in found:
                 swaps.append(f"{group}@experiments.{name}.{path}={override.value}")
@@ -177,7 +177,7 @@ def _page(name: str, experiment: Mapping[str, Any], usual: DictConfig) -> dict[s
     return {**page, "title": str(page["title"] or name), "part": str(page["part"])}  # type: ignore[dict-item]
 
 
-def _matches(key: str, paths: Mapping[str, Any]) -> list[tuple[str, str]]:
+def matches(key: str, paths: Mapping[str, Any]) -> list[tuple[str, str]]:
     """Return each experiment and path that ends with `key`, which may open with the experiment."""
     first, _, rest = key.partition(".")
     return [
@@ -199,23 +199,21 @@ def _unknown(key: str, paths: Mapping[str, Any]) -> InputError:
 
 def _apply(override: _Override, config: DictConfig, settings: Mapping[str, Any]) -> set[str]:
     """Apply an override wherever it fits, and return the names of the experiments it reached."""
-    found = _matches(override.key, settings)
+    found = matches(override.key, settings)
     if override.adds and not found:  # +solver.tol=1e-9 passes the solver one more argument
         parent, _, last = override.key.rpartition(".")
-        callers = (
-            _matches(f"{parent}._target_", settings) if parent else [(n, "") for n in settings]
-        )
+        callers = matches(f"{parent}._target_", settings) if parent else [(n, "") for n in settings]
         found = [(name, path.removesuffix("_target_") + last) for name, path in callers]
     if not found and override.key not in _RUN:
         raise _unknown(override.key, settings)
     for name, path in found:
-        value = _checked(override.key, override.value, settings[name].get(path))
+        value = checked(override.key, override.value, settings[name].get(path))
         with plain_errors(override.key):
             OmegaConf.update(config.experiments[name], path, value, merge=False)
     return {name for name, _ in found}
 
 
-def _checked(key: str, value: Any, default: Any) -> Any:
+def checked(key: str, value: Any, default: Any) -> Any:
     """Return the value, if it is of the same kind as the default."""
     name = key.rpartition(".")[2]
     if isinstance(value, str) and "${" in value:
@@ -225,7 +223,7 @@ def _checked(key: str, value: Any, default: Any) -> Any:
         if not items and default:
             raise InputError(f"{key} must hold at least one value")
         like = next(iter(default), None) if isinstance(default, list) else default
-        return [_checked(key, item, like) for item in items]
+        return [checked(key, item, like) for item in items]
     if isinstance(default, bool) and not isinstance(value, bool):
         raise InputError(f"{key} must be true or false; received {value!r}")
     if name in _SHARED:

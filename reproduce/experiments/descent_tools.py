@@ -24,7 +24,11 @@ Iterates = dict[int, tuple[lqk.Function, ...]]
 def descend(
     problem: Objective, solver: Solver, iterations: int, snapshots: int = 1, **options: Any
 ) -> tuple[lqk.Result, Iterates]:
-    """Minimise, and keep the start and up to `snapshots` evenly spaced iterates, the last too."""
+    """Minimise, and keep the start and up to `snapshots` evenly spaced iterates, the last too.
+
+    A run whose cost has grown a millionfold is stopped: it has diverged, and only gets slower.
+    """
+    ceiling = 1e6 * (1 + problem.start(options.get("start")).cost)
     every = math.ceil(iterations / count("snapshots", snapshots, most=1000))
     report, kept = reporter(f"{type(solver).__name__}, iteration", iterations), {}
 
@@ -32,6 +36,8 @@ def descend(
         report(n)
         if n % every == 0:
             kept[n] = iterate.functions
+        if iterate.cost > ceiling:
+            raise StopIteration
 
     result = lqk.minimize(problem, solver, iterations, callback=keep, **options)
     return result, {**kept, result.nit: result.functions}

@@ -24,7 +24,7 @@ def run(problem: partial[Any], rates: list[float], iterations: int) -> Outcome:
         for name, objective in problems.items():
             results.append(descend(objective, lqk.DiscreteGradient(rate), iterations)[0])
             histories.append(history(results[-1], problem=name, rate=rate))
-        plain, _ = descend(problems["Example 5"], lqk.GradientDescent(rate), iterations)
+        plain = lqk.minimize(problems["Example 5"], lqk.GradientDescent(rate), iterations)
         fit, team = results[-2:]
         rows.append(
             {

@@ -38,7 +38,7 @@ def run(plane: list[float], first: list[float], rates: list[float], iterations: 
         path = {"rate": rate, "iteration": list(kept), "c1": c[:, 0], "c2": c[:, 1]}
         paths.append(pd.DataFrame({**path, "cost": result.costs[list(kept)], "formula": cost(c)}))
         layers = [
-            Contour("grid", "c1", "c2", "J", levels=result.costs[:_MOST_LEVELS], filled=True),
+            Contour("grid", "c1", "c2", "J", levels=list(result.costs[:_MOST_LEVELS]), filled=True),
             Line("paths", "c1", "c2", where={"rate": rate}, color="#B34700", markers=True, width=1),
             Points("paths", "c1", "c2", where={"iteration": 0}, color="black", label="h₀", size=8),
         ]

@@ -27,7 +27,7 @@ def run(problem: partial[Any], solver: partial[Any], iterations: int) -> Outcome
         Line("visible", "iteration", "excess", label="J − lowest known J"),
         Line("visible", "iteration", "gain", label="‖step‖² / δ", style="dashed"),
     ]
-    total = [
+    total: list[Line | Rule] = [
         Line("steps", "iteration", "total", label="Σ ‖step‖² / δ"),
         Rule(y=room, label="J(h₀) − lowest known J"),
     ]

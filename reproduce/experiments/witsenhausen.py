@@ -28,8 +28,8 @@ def run(problem: partial[Any], solver: partial[Any], iterations: int, snapshots:
         results[start], kept = descend(problem(start=start), solver(), iterations, snapshots)
         functions.append(curves(kept, x, ["mu1", "mu2"], start=start))
         table = history(results[start], start=start).rename(columns={"cost": "sample_cost"})
-        true = {n: true_cost(pair, k, sigma) for n, pair in kept.items()}
-        histories.append(table.assign(true_cost=table.iteration.map(true)))
+        scored = {n: true_cost(pair, k, sigma) for n, pair in kept.items()}
+        histories.append(table.assign(true_cost=table.iteration.map(scored)))
     costs = pd.concat(histories)
     final = costs.groupby("start").tail(1)
     sample, true = (dict(zip(final.start, final[c], strict=True)) for c in costs.columns[2:])
