@@ -19,8 +19,12 @@ from .linear import solve_lq as solve_lq
 from .problems import Agent as Agent
 from .problems import Problem as Problem
 from .problems import Team as Team
+from .reports import plot as plot
+from .rkhs import Affine as Affine
 from .rkhs import Function as Function
 from .rkhs import Gaussian as Gaussian
 from .rkhs import Kernel as Kernel
+from .rkhs import Linear as Linear
+from .rkhs import LowRank as LowRank
 from .rkhs import Matern as Matern
 from .rkhs import identity as identity

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,13 +10,14 @@ import numpy as np
 from numba import njit
 
 from ..checks import Array
+from ..rkhs.basis import ArrayMap
 
 EPS = float(np.finfo(float).eps)
 RELATIVE_WIDTH = 3e-6  # about the cube root of EPS, which balances rounding against truncation
 
 
 class Limit(NamedTuple):
-    """Each loss as a parabola: the divided difference over s is `slope + bend * s`, if |s| < width."""
+    """Each loss as a parabola: over a move s within `width`, the quotient is `slope + bend * s`."""
 
     slope: Array
     bend: Array
@@ -40,17 +40,16 @@ class Stencil:
         return self.width / RELATIVE_WIDTH or math.inf
 
     def limit(
-        self, loss: Callable[[Array], Array], values: Array, losses: Array, weights: Array
+        self, loss: ArrayMap, values: Array, losses: Array, weights: Array, units: Array | float
     ) -> Limit:
-        """Fit the parabolas. This takes two passes, and more only when the width must change."""
-        largest = float(np.abs(values).max())
+        """Fit the parabolas: two passes a component, and more only when the width must change."""
+        largest = float(np.abs(values if values.ndim == 1 else values / units).max())
         finest = max(1024 * EPS * largest, 1e-100)
         self.width = max(self.width or RELATIVE_WIDTH * (largest or 1.0), finest)
         for _ in range(8):
             width = self.width
-            above, below = values + width, values - width
-            slope, bend, size, steepness, curvature = _parabolas(
-                values, above, below, losses, loss(above), loss(below), weights
+            slope, bend, size, steepness, curvature = _fit(
+                loss, values, losses, weights, width, units
             )
             # The loss changes by its own size over this distance. A loss that falls to zero may
             # keep the rounding error that it started with, hence the peak.
@@ -68,6 +67,31 @@ class Stencil:
         else:
             self.width = 0.0
         return Limit(slope, bend, width)
+
+
+def nudge(values: Array, component: int, by: float) -> Array:
+    """A copy of (N, m) `values`, with one component moved."""
+    nudged = values.copy()
+    nudged[:, component] += by
+    return nudged
+
+
+def _fit(
+    loss: ArrayMap, values: Array, losses: Array, weights: Array, width: float, units: Array | float
+) -> tuple[Array, Array, float, float, float]:
+    """Slopes and bends, and the weighted sums of the sizes of the losses, slopes and bends."""
+    if values.ndim == 1:
+        above, below = values + width, values - width
+        return _parabolas(values, above, below, losses, loss(above), loss(below), weights)
+    fits, units = [], np.broadcast_to(units, values.shape[1])
+    for a, unit in enumerate(units):
+        above, below = nudge(values, a, width * unit), nudge(values, a, -width * unit)
+        columns = (each[:, a].copy() for each in (values, above, below))
+        fits.append(_parabolas(*columns, losses, loss(above), loss(below), weights))
+    slopes, bends, sizes, steepness, curvature = (
+        np.array(part) for part in zip(*fits, strict=True)
+    )
+    return slopes.T, bends.T, sizes[0], (steepness * units).max(), (curvature * units**2).max()
 
 
 @njit(cache=True, error_model="numpy", fastmath={"reassoc"})
@@ -110,7 +134,7 @@ def divided_differences(
     bend: Array,
     width: float,
 ) -> tuple[Array, float, float]:
-    """Weighted divided differences, the norm of their rounding errors, and the size of J's terms."""
+    """Weighted quotients, the norm of their rounding errors, and the size of J's terms."""
     count = len(values)
     quotients, errors, sizes = np.empty(count), np.empty(count), np.empty(count)
     for i in range(count):

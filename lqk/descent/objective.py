@@ -25,7 +25,7 @@ MAX_POINTS = 20_000_000
 
 
 class Pass(NamedTuple):
-    """One pass of the loss over all points: where each function was read, its values, the losses."""
+    """One pass over all points: where each function was read, its values there, and the losses."""
 
     points: tuple[Array, ...]
     values: tuple[Array, ...]
@@ -53,8 +53,10 @@ class Objective(ABC):
     def block(self, iterate: Iterate, index: int) -> Block:
         """J as a function of one function. This picks the discrete derivative."""
         from .chain_rule import ChainRuleBlock
+        from .gonzalez import GonzalezBlock
 
-        return ChainRuleBlock(iterate, index)
+        vector = iterate.functions[index].basis.shape
+        return (GonzalezBlock if vector else ChainRuleBlock)(iterate, index)
 
     def start(self, functions: Functions | None = None) -> Iterate:
         """Begin a run, at `functions` or at the problem's own start."""
@@ -107,6 +109,7 @@ class Run:
     objective: Objective
     nfev: int = 0
     memory: dict[Any, Any] = field(default_factory=dict)
+    designs: dict[int, Any] = field(default_factory=dict)
 
     def iterate(self, functions: tuple[Function, ...], known: Pass | None = None) -> Iterate:
         """The iterate at `functions`. This costs a pass, unless that is `known`."""

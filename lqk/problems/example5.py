@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..rkhs import Gaussian, Kernel
-from ..rkhs.kernels import Centers
+from ..rkhs import Centers, Gaussian, Kernel
 from .problem import Problem
 
 POINTS = np.arange(11) / 2

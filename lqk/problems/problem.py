@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from ..checks import Array, InputError, count, positive
 from ..descent.objective import MAX_POINTS, Objective, Pass, as_losses, as_weights
-from ..rkhs import Function, Kernel, as_kernel, as_points
-from ..rkhs.kernels import Centers
+from ..rkhs import Centers, Function, Kernel, as_kernel, as_points
+from .functional import Functional
 
 
 class Problem(Objective):
@@ -18,7 +19,8 @@ class Problem(Objective):
     Parameters
     ----------
     kernel : Kernel or callable
-        Such as `Gaussian(1.0)`, or a formula `lambda a, b: ...` that broadcasts.
+        Such as `Gaussian(1.0)`, or a formula `lambda a, b: ...` that broadcasts. With a
+        `TrajectoryKernel` the points are times, and h is a trajectory with values of shape (N, n).
     points : array_like, shape (N,) or (N, d)
     loss : callable
         Takes the N values of h and returns N losses, the i-th depending on the i-th value alone.
@@ -60,6 +62,36 @@ class Problem(Objective):
         self.weights = as_weights(weights, len(self.points), 1.0)
         self.starts = (self.kernel.zero(self.points, centers).with_offset(offset),)
         self.start()  # a loss of the wrong shape is refused here, where it was stated
+
+    @staticmethod
+    def from_functional(
+        J: Callable[[Function], float],
+        kernel: Kernel | Callable[[Array, Array], ArrayLike],
+        centers: ArrayLike,
+        *,
+        offset: Callable[[Array], Array] | None = None,
+    ) -> Objective:
+        """Minimise any smooth `J(h)` over the span of the kernel's sections at `centers`.
+
+        This takes Gonzalez's discrete derivative, which calls J twice for each centre where the
+        chain rule makes one pass. State a loss of values as a `Problem` if you can.
+
+        Parameters
+        ----------
+        J : callable
+            Takes a `Function`, which it may evaluate anywhere or ask for its `norm` or `inner`
+            product, and returns a number.
+        kernel, offset
+            As for `Problem`.
+        centers : array_like, shape (m,) or (m, d)
+        """
+        if np.ndim(centers) == 0:
+            raise InputError(
+                f"centers must be an array of points, such as np.linspace(0, 5, 21), since J does "
+                f"not say where it reads the function; received {centers!r}"
+            )
+        points = as_points("centers", centers)
+        return Functional(J, as_kernel(kernel).zero(points, points).with_offset(offset))
 
     def evaluate(self, functions: tuple[Function, ...]) -> Pass:
         return self._pass(functions[0].evaluate(self.points))

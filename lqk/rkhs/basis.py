@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from ..checks import Array, InputError
 
 if TYPE_CHECKING:
-    from .kernels import Kernel
+    from .kernel import Kernel
 
 ArrayMap = Callable[[Array], Array]
 
@@ -27,6 +27,8 @@ class Design(ABC):
 
     section_norm: float = 1.0
     """The largest norm of a kernel section K(x, ·) at these points."""
+    units: Array | float = 1.0
+    """For a vector-valued function, the relative size of each component."""
 
     @abstractmethod
     def values(self, coordinates: Array) -> Array:
@@ -52,6 +54,8 @@ class Basis(ABC):
     size: int
     dimension: int = 1
     """The number of coordinates of a point."""
+    shape: tuple[int, ...] = ()
+    """The shape of the value at one point: () or (m,)."""
 
     @abstractmethod
     def cover(self, points: Array) -> Basis:

@@ -14,12 +14,7 @@ from ..checks import Array, InputError, array, number
 from .basis import ArrayMap, Basis
 
 if TYPE_CHECKING:
-    from .kernels import Kernel
-
-
-def identity(points: Array) -> Array:
-    """The offset x ↦ x."""
-    return points
+    from .kernel import Kernel
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,20 +36,23 @@ class Function:
         return self.basis.kernel
 
     def __call__(self, points: ArrayLike) -> Array:
-        """The values at `points`: any shape on the line, and shape (..., d) in d dimensions."""
-        given, dimension = array("points", points), self.basis.dimension
+        """The values at `points`: any shape on the line, and shape (..., d) in d dimensions.
+
+        A vector-valued function adds a last axis for its components.
+        """
+        given, dimension, shape = array("points", points), self.basis.dimension, self.basis.shape
         if dimension == 1:
-            return self.evaluate(given.ravel()).reshape(given.shape)[()]
+            return self.evaluate(given.ravel()).reshape(given.shape + shape)[()]
         if given.shape[-1:] != (dimension,):
             raise InputError(f"points must have shape (N, {dimension}); received {given.shape}")
-        return self.evaluate(given.reshape(-1, dimension)).reshape(given.shape[:-1])[()]
+        return self.evaluate(given.reshape(-1, dimension)).reshape(given.shape[:-1] + shape)[()]
 
     def evaluate(self, points: Array) -> Array:
         """The values at a float array of shape (N,) or (N, d), which is not checked."""
         values = self._evaluator(points)
         if self.offset is not None:
             offsets = np.asarray(self.offset(points))
-            if offsets.shape not in ((), values.shape):
+            if offsets.shape not in ((), self.basis.shape, values.shape):
                 raise InputError(
                     f"an offset must return one value for each point, shape {values.shape}; "
                     f"received {offsets.shape}"
@@ -90,7 +88,7 @@ class Function:
         return Function(basis, left + right, other.offset if self.offset is None else self.offset)
 
     def __sub__(self, other: Function) -> Function:
-        if other.offset is not None and other.offset is not self.offset:
+        if other.offset is not None and other.offset != self.offset:
             raise InputError("a function with an offset subtracts only from one with that offset")
         basis, left, right = self._aligned(other)
         return Function(basis, left - right, self.offset if other.offset is None else None)

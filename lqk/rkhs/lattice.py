@@ -26,7 +26,7 @@ from .basis import ArrayMap, Basis, Design, SizeLimitError
 from .pivoted import PivotedBasis
 
 if TYPE_CHECKING:
-    from .kernels import Gaussian
+    from .radial import Gaussian
 
 Indices = NDArray[np.int64]
 
@@ -48,11 +48,11 @@ class Lattice(Basis):
     kernel: Gaussian
 
     def __init__(self, kernel: Gaussian, starts: Indices, stops: Indices) -> None:
-        self.kernel = kernel
+        self.kernel, length_scale = kernel, float(kernel.scale_for(1)[0])
         # Eight significant bits make j * spacing exact, so data far from zero lose no digits.
-        mantissa, exponent = math.frexp(kernel.length_scale / 4)
+        mantissa, exponent = math.frexp(length_scale / 4)
         self.spacing = math.ldexp(math.floor(mantissa * 256) / 256, exponent)
-        self.taylor, self.product_taylor, self.overlap = _tables(self.spacing / kernel.length_scale)
+        self.taylor, self.product_taylor, self.overlap = _tables(self.spacing / length_scale)
         self.starts, self.stops = starts, stops
         ends = np.cumsum(stops - starts)
         self.shifts = ends - stops  # slot = node + shift

@@ -3,7 +3,7 @@
 With time in units of `length_scale / sqrt(2ν)` and q = ν + 1/2, a function of this space is the
 output of q unit lags in series, and its norm is the L² norm of their input u. State a is
 `x_a(t) = ∫ g_a(t - s) u(s) ds` with `g_a(r) = r^a exp(-r) / a!`. Between two knots u combines the
-q functions g_a, counted back from the later knot; made orthonormal, they give q coordinates for each
+q functions g_a, counted back from the later knot. Made orthonormal, they give q coordinates a
 knot. The Newton system of a step is then an LQ control problem, solved by a Riccati recursion.
 """
 
@@ -22,7 +22,7 @@ from .basis import ArrayMap, Basis, Design, SizeLimitError
 from .pivoted import PivotedBasis
 
 if TYPE_CHECKING:
-    from .kernels import Matern
+    from .radial import Matern
 
 MAX_KNOTS = 5_000_000
 FORGOTTEN = 800.0  # exp(-800) is zero: a lag keeps nothing across a longer gap
@@ -105,7 +105,7 @@ class MarkovBasis(Basis):
 
     def _lag(self, distance: Array) -> Array:
         return np.clip(
-            distance * (math.sqrt(2 * self.kernel.nu) / self.kernel.length_scale), 0, FORGOTTEN
+            distance * (math.sqrt(2 * self.kernel.nu) / self.kernel.scale_for(1)[0]), 0, FORGOTTEN
         )
 
     def _responses(self, lags: Array) -> Array:

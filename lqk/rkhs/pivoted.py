@@ -18,7 +18,7 @@ from .basis import ArrayMap, Basis, Design, SizeLimitError
 from .points import dimension
 
 if TYPE_CHECKING:
-    from .kernels import Kernel
+    from .kernel import Kernel
 
 RANK_TOLERANCE = 1e-14  # of the kernel's diagonal: a smaller squared distance is rounding error
 MAX_RANK = 12_000
@@ -55,10 +55,10 @@ class PivotedBasis(Basis):
                 return cls(kernel, basis.pivots[:rank], basis.cholesky[:rank, :rank].copy(), fixed)
             missed = np.delete(missed, batch, axis=0)
             if basis.size + len(missed) < len(points):
-                _check_size(len(points), basis.size)
+                check_size(len(points), basis.size)
                 missed = missed[basis._misses(missed)]
             elif rank is None and basis.size > BATCH:
-                _check_size(len(points), len(points))  # no point so far could be left out
+                check_size(len(points), len(points))  # no point so far could be left out
         return basis
 
     @classmethod
@@ -83,13 +83,13 @@ class PivotedBasis(Basis):
         return self.spanning(self.kernel, np.concatenate([self.pivots, points]))
 
     def at(self, points: Array) -> Design:
-        _check_size(len(points), self.size)
+        check_size(len(points), self.size)
         return DenseDesign(self._features(points))
 
     def evaluator(self, coordinates: Array) -> ArrayMap:
         weights = self._weights(coordinates)
-        return lambda points: self._in_chunks(
-            lambda chunk: self.kernel.gram(chunk, self.pivots) @ weights, points
+        return lambda points: in_chunks(
+            lambda chunk: self.kernel.gram(chunk, self.pivots) @ weights, points, self.size
         )
 
     def join(self, other: Basis) -> Basis:
@@ -122,16 +122,13 @@ class PivotedBasis(Basis):
 
     def _misses(self, points: Array) -> Array:
         """Whether each point's section is farther from this span than rounding explains."""
-        spanned = self._in_chunks(lambda chunk: (self._features(chunk) ** 2).sum(axis=1), points)
+        spanned = in_chunks(
+            lambda chunk: (self._features(chunk) ** 2).sum(axis=1), points, self.size
+        )
         diagonal = self.kernel.diagonal(points)
         return diagonal - spanned > 10 * RANK_TOLERANCE * np.maximum(
             diagonal, self.cholesky[0, 0] ** 2
         )
-
-    def _in_chunks(self, function: ArrayMap, points: Array) -> Array:
-        rows = max(EVALUATION_ENTRIES // self.size, 256)
-        chunks = [function(points[i : i + rows]) for i in range(0, len(points), rows)]
-        return np.concatenate(chunks) if chunks else np.empty(0)
 
 
 class DenseDesign(Design):
@@ -165,7 +162,16 @@ class DenseDesign(Design):
         return factor
 
 
-def _check_size(points: int, rank: int) -> None:
+def in_chunks(function: ArrayMap, points: Array, columns: int) -> Array:
+    """Apply a function that makes a matrix with `columns` columns, a few rows at a time."""
+    rows = max(EVALUATION_ENTRIES // columns, 256)
+    return np.concatenate(
+        [function(points[i : i + rows]) for i in range(0, len(points) or 1, rows)]
+    )
+
+
+def check_size(points: int, rank: int) -> None:
+    """Refuse a design matrix that is past the limits."""
     if rank > MAX_RANK or points * rank > MAX_ENTRIES:
         raise SizeLimitError(
             f"{points:,} points need about {rank:,} kernel sections, and this kernel is limited to "

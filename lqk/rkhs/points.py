@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+from dataclasses import fields, is_dataclass
+
+import numpy as np
+
 from ..checks import Array, InputError, array
 
 
@@ -21,3 +25,11 @@ def as_points(name: str, value: object, *, allow_empty: bool = False) -> Array:
 def dimension(points: Array) -> int:
     """The number of coordinates of each point."""
     return 1 if points.ndim == 1 else points.shape[1]
+
+
+def same_fields(a: object, b: object) -> bool:
+    """Equality for dataclasses that may hold arrays."""
+    if a is b or type(a) is not type(b) or not is_dataclass(a):
+        return a is b
+    pairs = ((getattr(a, field.name), getattr(b, field.name)) for field in fields(a))
+    return all(np.array_equal(x, y) if isinstance(x, np.ndarray) else x == y for x, y in pairs)

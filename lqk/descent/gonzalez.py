@@ -1,0 +1,148 @@
+"""Gonzalez's discrete derivative, for a loss of several numbers at once.
+
+Over a move s from v it is the gradient at the midpoint, corrected along s so that (6a) holds:
+
+    w = g + s · (loss(v + s) - loss(v) - g · s) / |s|²,    g = ∇loss(v + s/2).
+
+For one number that is the divided difference. A vector-valued function takes it at each point. Any
+functional J at all is the case of one point, whose value is the function's coordinates.
+
+Unlike the divided difference, w is not the gradient of a potential, and over long moves Newton's
+method may wander. Then g is replaced by a Gauss rule for the mean gradient along the move. That is
+a discrete derivative too, and with enough nodes it has a potential.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import lru_cache
+from itertools import combinations
+
+import numpy as np
+
+from ..checks import Array
+from ..rkhs.basis import ArrayMap
+from .block import Root
+from .differences import EPS, nudge
+from .implicit import Candidate, Equation, solve_step
+from .newton import MAX_STEPS, newton
+from .objective import Pass
+from .separable import SeparableBlock, Trial
+
+HESSIAN_WIDTH = 30  # times the gradient's, since second differences lose more to rounding
+ATTEMPTS = ((1, 12), (5, 20), (15, 60), (45, MAX_STEPS))  # Gauss nodes, and Newton steps with them
+
+
+class GonzalezBlock(SeparableBlock):
+    """A function with m values at each point. Moves are measured in the design's units."""
+
+    nodes = 1
+
+    def differences(self, moved: Array, evaluation: Pass) -> tuple[Array, float, float]:
+        units, limit = self.design.units, self.take_limit()
+        moves = (moved - self.values) / units
+        slopes = limit.slope * units if moved is self.values else self._mean(self._slopes, moved, 0)
+        squares = (moves * moves).sum(axis=1)
+        missing = evaluation.losses - self.losses - (slopes * moves).sum(axis=1)
+        # Over a very short move the correction would be rounding error alone.
+        corrections = missing / np.where(squares < limit.width**2, np.inf, squares)
+        quotients = self.weights[:, None] * (slopes + corrections[:, None] * moves) / units
+        sizes = abs(self.losses) + abs(evaluation.losses) + abs(slopes * moved / units).sum(axis=1)
+        sizes *= self.weights
+        noise = EPS * math.sqrt(moves.shape[1] * (sizes @ sizes)) / limit.width
+        return quotients, noise, float(sizes.sum()) / 2
+
+    def linearise(self, trial: Trial) -> Callable[[float], ArrayMap | None]:
+        design = self.design
+        blocks = self._mean(self._hessians, trial.moved, 1) * self.weights[:, None, None]
+        blocks = np.where(np.isfinite(blocks), blocks, 0.0) / np.outer(design.units, design.units)
+        diagonal = design.hessian(np.abs(np.einsum("naa->na", blocks)))
+
+        def product(step: Array) -> Array:
+            return design.adjoint(np.einsum("nab,nb->na", blocks, design.values(step)))
+
+        return lambda ridge: _conjugate_gradients(product, ridge, diagonal(ridge))
+
+    def solve(self, rate: float, tolerance: float) -> Root:
+        return solve_step(self, rate, tolerance, self._finish)
+
+    def _finish(self, equation: Equation, best: Candidate) -> Candidate:
+        for self.nodes, steps in ATTEMPTS:
+            start = best if self.nodes == 1 else equation.at(best.trial.step)
+            best = _rescale(equation, newton(equation, start, steps))
+            if equation.relative_residual(best) <= equation.tolerance:
+                break
+        return best
+
+    def _mean(self, function: ArrayMap, moved: Array, power: int) -> Array:
+        """The Gauss rule for `∫ t^power function(values + t · move) dt` over [0, 1]."""
+        rule = _gauss_rule(1 if moved is self.values else self.nodes)
+        moves = moved - self.values
+        return sum(w * t**power * function(self.values + t * moves) for t, w in rule)  # type: ignore[return-value]
+
+    def _slopes(self, values: Array) -> Array:
+        units, slopes = np.broadcast_to(self.design.units, values.shape[1]), np.empty(values.shape)
+        for a, unit in enumerate(units):
+            above, below = (nudge(values, a, sign * self.limit.width * unit) for sign in (1, -1))
+            slopes[:, a] = (self.loss(above) - self.loss(below)) * unit / (above - below)[:, a]
+        return slopes
+
+    def _hessians(self, values: Array) -> Array:
+        count, size = values.shape
+        width, centre = HESSIAN_WIDTH * self.limit.width, self.loss(values)
+        axes = np.eye(size) * width * self.design.units
+
+        def bend(move: Array) -> Array:
+            return (self.loss(values + move) + self.loss(values - move) - 2 * centre) / width**2
+
+        hessians = np.empty((count, size, size))
+        for a in range(size):
+            hessians[:, a, a] = bend(axes[a])
+        for a, b in combinations(range(size), 2):
+            mixed = bend(axes[a] + axes[b]) - hessians[:, a, a] - hessians[:, b, b]
+            hessians[:, a, b] = hessians[:, b, a] = mixed / 2
+        return hessians
+
+
+@lru_cache
+def _gauss_rule(nodes: int) -> list[tuple[float, float]]:
+    places, weights = np.polynomial.legendre.leggauss(nodes)
+    return list(zip((places + 1) / 2, weights / 2, strict=True))
+
+
+def _rescale(equation: Equation, candidate: Candidate) -> Candidate:
+    """Remove the residual along the step, which (9) is about and no gradient's error touches."""
+    step = candidate.trial.step
+    along = candidate.residual @ step
+    if equation.is_solved(candidate) or not candidate.error <= equation.allowance(candidate):
+        return candidate
+    slope = (equation.at((1 + 1e-6) * step).residual @ step - along) / 1e-6
+    rescaled = equation.at((1 - along / slope) * step) if abs(along) < abs(slope) else candidate
+    return rescaled if equation.relative_residual(rescaled) <= equation.tolerance else candidate
+
+
+def _conjugate_gradients(
+    product: ArrayMap, ridge: float, precondition: ArrayMap | None
+) -> ArrayMap | None:
+    """A solver for `product + ridge`. It returns zero if it meets negative curvature."""
+    if precondition is None:
+        return None
+
+    def solve(right: Array) -> Array:
+        solution, remainder, direction = np.zeros_like(right), right.copy(), np.zeros_like(right)
+        previous = math.inf
+        for _ in range(min(5 * len(right), 500)):
+            preconditioned = precondition(remainder)
+            energy = remainder @ preconditioned
+            direction, previous = preconditioned + energy / previous * direction, energy
+            image = product(direction) + ridge * direction
+            if not (curvature := direction @ image) > 0:
+                return np.zeros_like(right)
+            solution += energy / curvature * direction
+            remainder -= energy / curvature * image
+            if remainder @ remainder <= 1e-10 * (right @ right):
+                break
+        return solution
+
+    return solve

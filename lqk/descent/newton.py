@@ -1,0 +1,99 @@
+"""Solving (7) at any rate, by Newton's method on a potential.
+
+With w_i(s) the divided difference of loss i over a move s, equation (7) for the step D says that
+
+    |D|² / (2 rate) + Σ_i ∫ w_i(s) ds, from 0 to D(x_i)
+
+is stationary (a penalty adds a quadratic). That potential is bounded below when the loss is, so a
+root exists and descent on the potential finds it. Its gradient is the residual of (7). Its value is
+never needed: the line search goes by the slope.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from ..checks import Array
+from ..rkhs.basis import ArrayMap
+from .implicit import Candidate, Equation
+
+MAX_STEPS = 1000
+MAX_LINE_SEARCH = 60
+
+
+def newton(equation: Equation, current: Candidate, steps: int = MAX_STEPS) -> Candidate:
+    """The best candidate reached from `current`."""
+    best, least, idle, shift = current, equation.relative_residual(current), 0, 0.0
+    solve: ArrayMap | None = None
+    for count in range(steps):
+        if equation.is_solved(current):
+            return current
+        if not math.isfinite(current.error):
+            break
+        if solve is None:
+            solve, direction, shift = _factorise(equation, current, shift / 8)
+        else:
+            direction = -solve(current.residual)
+        if count == 0:
+            gap = direction + current.residual / equation.ridge
+            equation.block.memory.needs_newton = bool(gap @ gap > 0.1**2 * (direction @ direction))
+        following = _line_search(equation, current, direction)
+        if shift or not following.error < 0.02 * current.error:
+            solve = None
+        residual = equation.relative_residual(following)
+        idle = 0 if residual < 0.5 * least or least > equation.tolerance else idle + 1
+        if not least <= residual:
+            best, least = following, residual
+        if following is current or idle == 3:
+            break
+        current = following
+    return best
+
+
+def _factorise(
+    equation: Equation, at: Candidate, shift: float
+) -> tuple[ArrayMap | None, Array, float]:
+    """Newton's solver and direction, with about the least shift that makes the matrix definite."""
+    factor, ridge = equation.block.linearise(at.trial), equation.ridge
+    shift = shift if shift > ridge / 8 else 0.0
+    while shift < 1e300:
+        solve = factor(ridge + shift)
+        if solve is not None and (direction := -solve(at.residual)) @ at.residual < 0:
+            return solve, direction, shift
+        shift = max(4 * shift, ridge)
+    return None, np.zeros_like(at.residual), 0.0
+
+
+def _line_search(equation: Equation, start: Candidate, direction: Array) -> Candidate:
+    """Step to near a minimum of the potential along `direction`."""
+    initial = start.residual @ direction
+    low, low_slope, lowest = 0.0, initial, start
+    high, high_slope = math.inf, math.nan
+    length = _first_length(equation, start, direction)
+    for _ in range(MAX_LINE_SEARCH if initial < 0 else 0):
+        candidate = equation.at(start.trial.step + length * direction)
+        slope = candidate.residual @ direction
+        if candidate.error < 0.1 * start.error or 0.7 * initial <= slope <= -0.3 * initial:
+            return candidate
+        if start.error <= equation.allowance(start):  # the slope is only rounding error
+            return candidate if math.isfinite(candidate.error) else start
+        if slope < 0:
+            low, low_slope, lowest = length, slope, candidate
+        else:
+            high, high_slope = length, slope
+        if high == math.inf:
+            length = min(4 * length, 1.0) if length < 1 else 3 * length
+        else:
+            share = low_slope / (low_slope - high_slope) if math.isfinite(high_slope) else 0.0
+            length = low + min(max(share, 0.2), 0.8) * (high - low)
+    return lowest
+
+
+def _first_length(equation: Equation, start: Candidate, direction: Array) -> float:
+    """A move of many times the loss's own scale would leap past the nearest roots."""
+    block = equation.block
+    reach = np.abs(block.design.values(direction) / block.design.units).max()
+    so_far = np.abs((start.trial.moved - block.values) / block.design.units).max()
+    return min(1.0, max(so_far, 4 * block.memory.stencil.distance) / reach) if reach > 0 else 1.0

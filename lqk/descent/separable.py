@@ -1,0 +1,154 @@
+"""A function read at points, where each loss sees its own point alone.
+
+The discrete derivative is then `Σ_i K(x_i, ·) w_i + penalty · (h + h_new)`. K(x_i, ·) is that of
+evaluation (Example 3), `h + h_new` that of the squared norm (Example 4), and w_i that of weighted
+loss i over the move at x_i. Subclasses say which w_i.
+"""
+
+from __future__ import annotations
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from ..checks import Array, InputError
+from ..rkhs import Basis, Design, Function
+from ..rkhs.basis import ArrayMap
+from .block import Block
+from .differences import EPS, NO_LIMIT, Limit, Stencil
+from .forecast import Forecast
+from .objective import Iterate, Pass
+
+
+class Trial(NamedTuple):
+    """A candidate step, and what the loss says about it."""
+
+    step: Array
+    evaluation: Pass
+    moved: Array
+    quotients: Array
+    derivative: Array
+    noise: float
+    """The norm of the rounding error to expect in `derivative`."""
+    size: float
+
+
+@dataclass
+class Memory:
+    """What one function's block keeps from one iteration to the next."""
+
+    stencil: Stencil = field(default_factory=Stencil)
+    forecast: Forecast = field(default_factory=Forecast)
+    needs_newton: bool = False
+
+
+class SeparableBlock(Block):
+    def __init__(self, iterate: Iterate, index: int) -> None:
+        run, evaluation = iterate.run, iterate.evaluation
+        self.iterate, self.index = iterate, index
+        self.weights, self.penalty = run.objective.weights, run.objective.penalties[index]
+        self.values, self.losses = evaluation.values[index], evaluation.losses
+        self.limit: Limit = NO_LIMIT
+        basis, self.design = self._design(iterate.functions[index].basis, evaluation.points[index])
+        self.function = iterate.functions[index].in_basis(basis)
+        if index not in run.memory:
+            self._check_separable()
+            run.memory[index] = Memory()
+        self.memory: Memory = run.memory[index]
+
+    @abstractmethod
+    def differences(self, moved: Array, evaluation: Pass) -> tuple[Array, float, float]:
+        """The w_i, the norm of their rounding errors, and the size of J's terms."""
+
+    @abstractmethod
+    def linearise(self, trial: Trial) -> Callable[[float], ArrayMap | None]:
+        """The Jacobian of `Σ_i K(x_i, ·) w_i` in the step, in the form of `Design.hessian`."""
+
+    def gradient(self) -> Array:
+        slopes = (self.take_limit().slope.T * self.weights).T
+        return self._with_penalty(self.design.adjoint(slopes), 0.0)
+
+    def move(self, step: Array) -> Iterate:
+        if np.shape(step) != (size := (self.basis.size,)):
+            raise InputError(f"step must have shape {size}; received {np.shape(step)}")
+        step = np.ascontiguousarray(step, np.float64)
+        return self.arrive(step, self.evaluate(self.values + self.design.values(step)))
+
+    def discrete_derivative(self, step: Array) -> Array:
+        self.take_limit()
+        return self.trial(step).derivative
+
+    def take_limit(self) -> Limit:
+        """The losses' own derivatives, which short moves need. Computed once."""
+        if self.limit is NO_LIMIT:
+            self.limit = self.memory.stencil.limit(
+                self.loss, self.values, self.losses, self.weights, self.design.units
+            )
+        return self.limit
+
+    def rest(self) -> Trial:
+        """The trial of no step at all, whose derivative is the gradient."""
+        self.take_limit()
+        return self.differentiate(np.zeros(self.basis.size), self.values, self.iterate.evaluation)
+
+    def trial(self, step: Array) -> Trial:
+        moved = self.values + self.design.values(step)
+        return self.differentiate(step, moved, self.evaluate(moved))
+
+    def differentiate(self, step: Array, moved: Array, evaluation: Pass) -> Trial:
+        quotients, noise, size = self.differences(moved, evaluation)
+        derivative = self._with_penalty(self.design.adjoint(quotients), step)
+        noise *= self.design.section_norm
+        if self.penalty:
+            norm = self.function.norm()
+            noise, size = noise + 2 * EPS * self.penalty * norm, size + self.penalty * norm * norm
+        return Trial(step, evaluation, moved, quotients, derivative, noise, size)
+
+    def arrive(self, step: Array, evaluation: Pass) -> Iterate:
+        """The iterate after `step`, whose pass has been made."""
+        function = Function(self.basis, self.function.coordinates + step, self.function.offset)
+        return self.iterate.replace(self.index, function, evaluation)
+
+    def evaluate(self, values: Array) -> Pass:
+        return self.iterate.reevaluate(self.index, values)
+
+    def loss(self, values: Array) -> Array:
+        return self.evaluate(values).losses
+
+    def _design(self, basis: Basis, points: Array) -> tuple[Basis, Design]:
+        """The basis grown to cover the points, and its design there. Kept while neither changes."""
+        designs = self.iterate.run.designs
+        known_points, given, covering, design = designs.get(self.index, (None,) * 4)
+        if points is not known_points or not (basis is given or basis is covering):
+            covering = basis.cover(points)
+            design = covering.at(points)
+            designs[self.index] = points, basis, covering, design
+        return covering, design
+
+    def _with_penalty(self, derivative: Array, step: Array | float) -> Array:
+        if self.penalty:
+            derivative += self.penalty * (2 * self.function.coordinates + step)
+        return derivative
+
+    def _check_separable(self) -> None:
+        """A loss that mixes points would descend to a point that is not stationary."""
+        count, rng = len(self.values), np.random.default_rng(0)
+        if count == 1:
+            return
+        nudged = rng.permutation(count) < count // 2
+        size = float(np.abs(self.values).max()) or 1.0
+        nudges = 1e-2 * size * rng.uniform(0.5, 1, self.values.shape)
+        for chosen in (nudged, ~nudged):
+            moved = self.values.copy()
+            moved[chosen] += nudges[chosen]
+            changes = np.abs(self.loss(moved) - self.losses)
+            leak = changes[~chosen].max()
+            if math.isfinite(leak) and leak > 1e-9 * (np.abs(self.losses).max() + changes.max()):
+                raise InputError(
+                    "the loss at each point must depend on the values at that point alone, and be "
+                    "the same at every call. For any other cost use Problem.from_functional"
+                )

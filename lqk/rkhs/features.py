@@ -1,0 +1,135 @@
+"""Kernels of finite rank, `K(a, b) = φ(a) · φ(b)`, whose features are their own basis."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.linalg import solve_triangular
+
+from ..checks import Array, InputError, array, count, positive
+from .basis import ArrayMap, Basis, Design
+from .kernel import Kernel, as_kernel
+from .pivoted import MAX_RANK, DenseDesign, PivotedBasis, check_size, in_chunks
+from .points import as_points, dimension
+
+
+class FeatureKernel(Kernel):
+    """A kernel given by its features. Time and memory are linear in the number of points."""
+
+    @abstractmethod
+    def features(self, points: Array) -> Array:
+        """The (N, rank) matrix of φ at each point."""
+
+    def combination(self, coordinates: Array) -> ArrayMap:
+        """The function `φ(·) · coordinates`."""
+        return lambda points: self.features(points) @ coordinates
+
+    def gram(self, a: Array, b: Array) -> Array:
+        return self.features(a) @ self.features(b).T
+
+    def exact_basis(self, points: Array) -> Basis:
+        return FeatureBasis(self, dimension(points), self.features(points[:1]).shape[1])
+
+
+@dataclass(frozen=True, eq=False)
+class Linear(FeatureKernel):
+    """`bias + a · b / length_scale²`, whose space is the affine functions.
+
+    Parameters
+    ----------
+    length_scale : float
+    bias : float
+        Zero leaves the constants out.
+    """
+
+    length_scale: float = 1.0
+    bias: float = 1.0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "length_scale", positive("length_scale", self.length_scale))
+        object.__setattr__(self, "bias", positive("bias", self.bias, or_zero=True))
+
+    def features(self, points: Array) -> Array:
+        return np.column_stack([np.full(len(points), self.bias**0.5), points / self.length_scale])
+
+
+@dataclass(frozen=True, eq=False)
+class LowRank(FeatureKernel):
+    """The kernel whose features are `kernel(·, landmarks) @ mixing`.
+
+    `LowRank.approximate` makes one that is close to a given kernel.
+    """
+
+    kernel: Kernel
+    landmarks: Array
+    mixing: Array
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "kernel", as_kernel(self.kernel))
+        object.__setattr__(self, "landmarks", as_points("landmarks", self.landmarks))
+        object.__setattr__(self, "mixing", array("mixing", self.mixing))
+        if self.mixing.ndim != 2 or len(self.mixing) != len(self.landmarks):
+            raise InputError(
+                f"mixing must have one row for each of the {len(self.landmarks)} landmarks; "
+                f"received shape {self.mixing.shape}"
+            )
+
+    @classmethod
+    def approximate(cls, kernel: Kernel, points: ArrayLike, rank: int) -> LowRank:
+        """Nyström's approximation, on at most `rank` of `points`, chosen greedily."""
+        kernel, rank = as_kernel(kernel), count("rank", rank, most=MAX_RANK)
+        basis = PivotedBasis.spanning(kernel, as_points("points", points), rank=rank)
+        inverse = solve_triangular(basis.cholesky, np.eye(basis.size), lower=True)
+        return cls(kernel, basis.pivots, inverse.T)
+
+    def features(self, points: Array) -> Array:
+        return self._expansion(self.mixing)(points)
+
+    def combination(self, coordinates: Array) -> ArrayMap:
+        return self._expansion(self.mixing @ coordinates)
+
+    def _expansion(self, weights: Array) -> ArrayMap:
+        def evaluate(points: Array) -> Array:
+            if dimension(points) != dimension(self.landmarks):
+                raise InputError(
+                    f"points must have the landmarks' dimension, {dimension(self.landmarks)}; "
+                    f"received shape {points.shape}"
+                )
+            return in_chunks(
+                lambda chunk: self.kernel.gram(chunk, self.landmarks) @ weights,
+                points,
+                len(self.landmarks),
+            )
+
+        return evaluate
+
+    def __repr__(self) -> str:
+        return f"LowRank({self.kernel!r}, rank={self.mixing.shape[1]})"
+
+
+class FeatureBasis(Basis):
+    """A finite-rank kernel's features, which hold every section."""
+
+    kernel: FeatureKernel
+
+    def __init__(self, kernel: FeatureKernel, dimension: int, size: int) -> None:
+        self.kernel, self.dimension, self.size = kernel, dimension, size
+
+    def cover(self, points: Array) -> Basis:
+        return self
+
+    def at(self, points: Array) -> Design:
+        check_size(len(points), self.size)
+        return DenseDesign(self.kernel.features(points))
+
+    def evaluator(self, coordinates: Array) -> ArrayMap:
+        return self.kernel.combination(coordinates)
+
+    def join(self, other: Basis) -> Basis:
+        return self
+
+    def embed(self, other: Basis, coordinates: Array) -> Array:
+        return other.project(coordinates, self) if isinstance(other, PivotedBasis) else coordinates

@@ -1,0 +1,211 @@
+"""What a kernel is, and the ways to make one from others."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Real
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..checks import Array, InputError, array, count, positive
+from .basis import ArrayMap, Basis
+from .function import Function
+from .pivoted import PivotedBasis
+from .points import as_points, dimension, same_fields
+
+MAX_CENTERS = 1_000_000
+Centers = int | ArrayLike | None
+
+
+class Kernel(ABC):
+    """A symmetric, positive semidefinite function of two points. Subclasses write `gram`.
+
+    Kernels add and multiply, with each other and with positive numbers. A kernel's structure picks
+    the basis that its functions are held in.
+    """
+
+    __array_ufunc__ = None  # so that a NumPy number times a kernel is a kernel
+
+    @abstractmethod
+    def gram(self, a: Array, b: Array) -> Array:
+        """A new (N, M) matrix of K(a_i, b_j), for float arrays of shape (N,) or (N, d)."""
+
+    def diagonal(self, points: Array) -> Array:
+        """K(x, x) at each point."""
+        chunks = np.array_split(points, len(points) // 64 + 1)
+        return np.concatenate([self.gram(chunk, chunk).diagonal() for chunk in chunks])
+
+    def exact_basis(self, points: Array) -> Basis:
+        """A basis that holds the sections at `points`, and grows to hold any others."""
+        return PivotedBasis.spanning(self, points)
+
+    def __call__(self, a: ArrayLike, b: ArrayLike) -> Array:
+        """The Gram matrix of two sets of points. A number in place of a set drops that axis."""
+        left, right = as_points("a", a, allow_empty=True), as_points("b", b, allow_empty=True)
+        if dimension(left) != dimension(right):
+            raise InputError(
+                f"a and b must be points of one dimension; received {left.shape} and {right.shape}"
+            )
+        return self.gram(left, right).reshape(np.shape(a)[:1] + np.shape(b)[:1])[()]
+
+    def function(self, centers: ArrayLike, weights: ArrayLike) -> Function:
+        """The function `Σ weights_i K(centers_i, ·)`."""
+        points, scales = as_points("centers", centers), np.atleast_1d(array("weights", weights))
+        basis = self.exact_basis(points)
+        if scales.shape != (expected := (len(points), *basis.shape)):
+            raise InputError(f"weights must have shape {expected}; received {scales.shape}")
+        return Function(basis, basis.at(points).adjoint(scales))
+
+    def section(self, point: ArrayLike) -> Function:
+        """The function K(point, ·), whose inner product with any h is h(point)."""
+        return self.function([array("point", point)], [1.0])
+
+    def on(self, warp: ArrayMap) -> Kernel:
+        """This kernel applied to `warp(points)`, such as an `Affine` map or a choice of columns."""
+        if not callable(warp):
+            raise InputError(f"warp must be a function of the points; received {warp!r}")
+        return Warped(self, warp)
+
+    def __add__(self, other: Kernel | float) -> Kernel:
+        return Sum(self, _operand(other))
+
+    def __mul__(self, other: Kernel | float) -> Kernel:
+        return Product(self, _operand(other))
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __eq__(self, other: object) -> bool:
+        return same_fields(self, other)
+
+    def __hash__(self) -> int:
+        return hash(type(self))
+
+    def zero(self, points: Array, centers: Centers = None, size: int = 1) -> Function:
+        """The zero function, in the space in which a descent on `points` is to run.
+
+        With `centers=None` that is the kernel's whole space. An array gives the span of the
+        sections at those centres, as in equation (11). A number m stands for m + 1 centres: evenly
+        spaced across points on the line, and otherwise the points whose sections span the most.
+        With `size` above 1 the function has that many components, each in this space.
+        """
+        if size > 1:
+            from .vector import Independent
+
+            return Independent(self, (1.0,) * size).zero(points, centers)
+        if centers is None:
+            basis = self.exact_basis(points)
+        elif np.ndim(centers) > 0:
+            chosen = as_points("centers", centers)
+            if dimension(chosen) != dimension(points):
+                raise InputError(
+                    f"centers must have the dimension of the points, {dimension(points)}; "
+                    f"received shape {chosen.shape}"
+                )
+            basis = PivotedBasis.spanning(self, chosen, fixed=True)
+        elif points.ndim == 1:
+            return self.zero(points, even_centers(centers, points.min(), points.max()))
+        else:
+            rank = count("centers", centers, most=MAX_CENTERS) + 1
+            basis = PivotedBasis.spanning(self, points, fixed=True, rank=rank)
+        return Function(basis, np.zeros(basis.size))
+
+
+def even_centers(intervals: object, low: float, high: float) -> Array:
+    """The m + 1 centres of equation (11) that split [low, high] into m `intervals`."""
+    return np.linspace(low, high, count("centers", intervals, most=MAX_CENTERS) + 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Sum(Kernel):
+    """`first + second`."""
+
+    first: Kernel
+    second: Kernel
+
+    def gram(self, a: Array, b: Array) -> Array:
+        return self.first.gram(a, b) + self.second.gram(a, b)
+
+
+@dataclass(frozen=True, eq=False)
+class Product(Kernel):
+    """`first * second`."""
+
+    first: Kernel
+    second: Kernel
+
+    def gram(self, a: Array, b: Array) -> Array:
+        return self.first.gram(a, b) * self.second.gram(a, b)
+
+
+@dataclass(frozen=True, eq=False)
+class Constant(Kernel):
+    """The kernel that a number stands for in a sum or a product."""
+
+    value: float
+
+    def gram(self, a: Array, b: Array) -> Array:
+        return np.full((len(a), len(b)), self.value)
+
+
+@dataclass(frozen=True, eq=False)
+class Warped(Kernel):
+    """`kernel(warp(a), warp(b))`: see `Kernel.on`."""
+
+    kernel: Kernel
+    warp: ArrayMap
+
+    def gram(self, a: Array, b: Array) -> Array:
+        return self.kernel.gram(self._warped(a), self._warped(b))
+
+    def _warped(self, points: Array) -> Array:
+        warped = np.asarray(self.warp(points), np.float64)
+        return warped[:, 0] if warped.shape[1:] == (1,) else warped
+
+
+@dataclass(frozen=True, eq=False)
+class Formula(Kernel):
+    """A user's own kernel: see `as_kernel`."""
+
+    formula: Callable[[Array, Array], ArrayLike]
+
+    def gram(self, a: Array, b: Array) -> Array:
+        matrix = array(
+            "the kernel's result",
+            self.formula(a[:, None].copy(), b[None].copy()),
+            allow_nan=bool(np.isnan(a).any()),
+        )
+        if matrix.shape != (len(a), len(b)):
+            raise InputError(
+                f"kernel(a, b) must broadcast over its points: given shapes {a[:, None].shape} and "
+                f"{b[None].shape} it must return {(len(a), len(b))}; received {matrix.shape}"
+            )
+        return matrix
+
+
+def as_kernel(kernel: object) -> Kernel:
+    """Accept a `Kernel`, a `TrajectoryKernel`, or a formula like `lambda a, b: minimum(a, b)`.
+
+    A formula receives arrays of shape (N, 1) and (1, M), with a last axis of length d added for
+    points in d > 1 dimensions, and returns the (N, M) Gram matrix.
+    """
+    if isinstance(kernel, Kernel):
+        return kernel
+    if hasattr(kernel, "gram") and hasattr(kernel, "n"):
+        from .vector import Blockwise
+
+        return Blockwise(kernel)
+    if isinstance(kernel, type) or not callable(kernel):
+        raise InputError(
+            f"kernel must be a kernel such as lqk.Gaussian(1.0), or a function of two points; "
+            f"received {kernel!r}"
+        )
+    return Formula(kernel)
+
+
+def _operand(other: object) -> Kernel:
+    if isinstance(other, Real):
+        return Constant(positive("a number in a sum or product of kernels", other))
+    return as_kernel(other)

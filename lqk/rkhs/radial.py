@@ -1,0 +1,104 @@
+"""The Gaussian and Matérn kernels, which depend on distance alone."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..checks import Array, InputError, number, positive
+from .basis import Basis
+from .kernel import Kernel
+from .points import dimension
+
+
+@dataclass(frozen=True, eq=False)
+class _Radial(Kernel):
+    length_scale: float | tuple[float, ...] = 1.0
+
+    def __post_init__(self) -> None:
+        given = self.length_scale
+        scales = tuple(positive("length_scale", s) for s in (given if np.ndim(given) else [given]))  # type: ignore[union-attr]
+        object.__setattr__(self, "length_scale", scales[0] if len(scales) == 1 else scales)
+
+    def diagonal(self, points: Array) -> Array:
+        return np.ones(len(points))
+
+    def scale_for(self, dimension: int) -> Array:
+        """The length scale of each of `dimension` coordinates."""
+        if np.size(self.length_scale) not in (1, dimension):
+            raise InputError(
+                f"length_scale must be one number, or one for each of the points' {dimension} "
+                f"coordinates; received {self.length_scale}"
+            )
+        return np.full(dimension, self.length_scale)
+
+    def _squared_distances(self, a: Array, b: Array) -> Array:
+        scales = self.scale_for(dimension(a))
+        if a.ndim == 1:
+            squares = np.subtract.outer(a, b)
+            squares /= scales[0]
+            return np.square(squares, out=squares)
+        from scipy.spatial.distance import cdist
+
+        origin = b[:1] if len(b) else 0.0  # so that points far from zero lose no digits
+        return cdist((a - origin) / scales, (b - origin) / scales, "sqeuclidean")
+
+
+@dataclass(frozen=True, eq=False)
+class Gaussian(_Radial):
+    """The paper's kernel, `exp(-|a - b|² / length_scale²)`. There is no factor 1/2.
+
+    Parameters
+    ----------
+    length_scale : float or sequence of float
+        The distance at which the kernel has fallen to 1/e, or one for each coordinate.
+    """
+
+    def gram(self, a: Array, b: Array) -> Array:
+        exponents = self._squared_distances(a, b)
+        # Products of entries below 1e-130 would be subnormal, which processors handle slowly.
+        far = exponents > 300
+        np.minimum(exponents, 300, out=exponents)
+        np.exp(np.negative(exponents, out=exponents), out=exponents)[far] = 0
+        return exponents
+
+    def exact_basis(self, points: Array) -> Basis:
+        if points.ndim > 1:
+            return super().exact_basis(points)
+        from .lattice import Lattice
+
+        return Lattice.empty(self).cover(points)
+
+
+@dataclass(frozen=True, eq=False)
+class Matern(_Radial):
+    """The Matérn kernel: `exp(-r)` times 1, `1 + r` or `1 + r + r²/3`.
+
+    Here `r = sqrt(2 nu) |a - b| / length_scale`.
+
+    Parameters
+    ----------
+    length_scale : float or sequence of float
+    nu : {0.5, 1.5, 2.5}
+        The smoothness. Functions of the space have `nu + 1/2` square-integrable derivatives.
+    """
+
+    nu: float = 2.5
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if number("nu", self.nu) not in (0.5, 1.5, 2.5):
+            raise InputError(f"nu must be 0.5, 1.5 or 2.5; received {self.nu!r}")
+
+    def gram(self, a: Array, b: Array) -> Array:
+        r = math.sqrt(2 * self.nu) * np.sqrt(np.minimum(self._squared_distances(a, b), 1e6))
+        return np.exp(-r) * np.polyval([1 / 3, 1, 1][round(2.5 - self.nu) :], r)
+
+    def exact_basis(self, points: Array) -> Basis:
+        if points.ndim > 1:
+            return super().exact_basis(points)
+        from .markov import MarkovBasis
+
+        return MarkovBasis(self, np.unique(points))
