@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import sys
+import threading
 import time
 from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -30,3 +32,20 @@ def progress(items: Collection[T], label: str) -> Iterator[T]:
     for done, item in enumerate(items):
         report(done)
         yield item
+
+
+@contextmanager
+def heartbeat(waiting: Callable[[], str]) -> Iterator[None]:
+    """Say now and then what is still to finish, since not all long work reports for itself."""
+    done, start = threading.Event(), time.monotonic()
+
+    def beat() -> None:
+        while not done.wait(3 * _QUIET_SECONDS):
+            line = f"  {time.monotonic() - start:.0f} s; still to finish: {waiting()}"
+            print(line, file=sys.stderr, flush=True)
+
+    threading.Thread(target=beat, daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()

@@ -21,6 +21,7 @@ from lqk.reports.workers import in_parallel, in_processes
 
 from .configuration import extend_import_path
 from .experiment import Outcome
+from .progress import heartbeat
 from .settings import Experiment
 
 
@@ -39,7 +40,8 @@ def bind(settings: Mapping[str, Any], *, nested: bool = False) -> Callable[..., 
     try:
         target = get_object(settings["_target_"])
     except ImportError as error:
-        raise error.__cause__ or error from None
+        cause = error.__cause__ or error
+        raise InputError(f"_target_ {settings['_target_']} cannot be loaded: {cause!r}") from None
     arguments = {}
     for key, value in settings.items():
         if isinstance(value, Mapping) and "_target_" in value:
@@ -105,7 +107,11 @@ def run_all(
     ordered = sorted(experiments, key=lambda experiment: -experiment.page["seconds"])
     print(f"Running {', '.join(e.name for e in experiments)}", file=sys.stderr, flush=True)
     finished: dict[str, Finished] = {}
-    with closing(_results(ordered, import_paths, workers)) as results:
+
+    def waiting() -> str:
+        return ", ".join(e.name for e in ordered if e.name not in finished)
+
+    with heartbeat(waiting), closing(_results(ordered, import_paths, workers)) as results:
         for result in results:
             if isinstance(result, InputError):
                 raise result

@@ -33,7 +33,6 @@ _SHARED: dict[str, Callable[[str, Any], Any]] = {
     "rate": checks.positive,
 }
 _RUN = ("seed", "workers")
-_GROUPS = ("problem", "solver")
 
 
 @dataclass(frozen=True)
@@ -97,17 +96,16 @@ def plan(arguments: Arguments) -> Plan:
 
     used: dict[str, list[str]] = {name: [] for name in names}
     swaps = []
-    for override in overrides:
-        if (group := override.key.rpartition(".")[2]) in _GROUPS:
-            if override.value not in (options := arguments.options(group)):
-                hint = suggestion(str(override.value), options)
-                raise InputError(f"there is no {group} {override.value}: {hint}")
-            keys = {name: list(_own(defaults[name])) for name in names}
-            if not (found := matches(override.key, keys)):
-                raise _unknown(override.key, keys)
-            for name, path in found:
-                swaps.append(f"{group}@experiments.{name}.{path}={override.value}")
-                used[name].append(override.text)
+    for override in filter(_swaps_solver, overrides):
+        if override.value not in (options := arguments.options("solver")):
+            hint = suggestion(str(override.value), options)
+            raise InputError(f"there is no solver {override.value}: {hint}")
+        keys = {name: list(_own(defaults[name])) for name in names}
+        if not (found := matches(override.key, keys)):
+            raise _unknown(override.key, keys)
+        for name, path in found:
+            swaps.append(f"solver@experiments.{name}.{path}={override.value}")
+            used[name].append(override.text)
     if swaps:
         config = _compose(arguments, names, swaps)
     composed = _resolve(config)
@@ -116,7 +114,7 @@ def plan(arguments: Arguments) -> Plan:
     for override in overrides:
         if override.key in _RUN:
             config[override.key] = _SHARED[override.key](override.key, override.value)
-        if override.key.rpartition(".")[2] not in _GROUPS:
+        if not _swaps_solver(override):
             reached = _apply(override, config, settings)
             for name in names if override.key == "seed" else reached:
                 used[name].append(override.text)
@@ -134,6 +132,10 @@ def plan(arguments: Arguments) -> Plan:
     return Plan(experiments, config.seed, config.workers, output_dir)
 
 
+def _swaps_solver(override: _Override) -> bool:
+    return override.key.rpartition(".")[2] == "solver"
+
+
 def _parse(text: str) -> _Override:
     if "=" not in text or text.startswith("~"):
         raise InputError(f"{text} is not a setting: write KEY=VALUE, such as experiment=example5")
@@ -143,6 +145,8 @@ def _parse(text: str) -> _Override:
     if key == "experiment":
         names = text.partition("=")[2].strip("[]").split(",")
         return _Override(text, key, [name.strip(" '\"") for name in names], False)
+    if key == "problem":
+        raise InputError("each experiment has its own problem: choose one with experiment=NAME")
     if parsed.is_sweep_override():
         raise InputError(f"{key} takes one value, or a list in [brackets]; received {text}")
     return _Override(text, key.removeprefix("experiment."), parsed.value(), text.startswith("+"))

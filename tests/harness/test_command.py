@@ -4,13 +4,14 @@ import re
 import shlex
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pandas as pd
 import pytest
 import yaml
 
-from lqk.reproduce import provenance
+from lqk.reproduce import progress, provenance
 from lqk.reproduce.cli import main
 from lqk.reproduce.configuration import Arguments
 from lqk.reproduce.experiment import Claim, Figure, Line, Outcome, Panel
@@ -89,9 +90,11 @@ def test_the_seed_decides_the_tables(reproduce, out):
         ("sizes=[]", "sizes must hold"),
         ("figure=maybe", "figure must be true or false"),
         ("sise=3", "no setting sise: did you mean size?"),
+        ("_target_=toys.drew", "_target_ toys.drew cannot be loaded"),
         ("+colour=3", "'colour'"),
         ("experiment=drawz", "no experiment drawz: did you mean draws?"),
         ("solver=newton", "no solver newton"),
+        ("problem=example5", "experiment=NAME"),
         ("seed=-1", "seed must be at least 0"),
         ("seed=1,2", "seed takes one value"),
         ("k=[", "k=[ cannot be read"),
@@ -168,3 +171,17 @@ def test_the_manifest_describes_lqk_and_not_the_users_folder(reproduce, out, tmp
     assert manifest["cpu"] and manifest["packages"]["pandas"] == pd.__version__
     assert platform.node() not in re.findall(r'"([^"]*)"', json.dumps(manifest))
     assert yaml.safe_load((out / "config.yaml").read_bytes())["experiments"]["draws"]["seed"] == 4
+
+
+def test_long_work_shows_progress(monkeypatch, capsys):
+    assert list(progress.progress("ab", "quick")) == ["a", "b"] and not capsys.readouterr().err
+    monkeypatch.setattr(progress, "_QUIET_SECONDS", 0.001)
+    text = ""
+    for _ in progress.progress("ab", "letters"):
+        time.sleep(0.02)
+    with progress.heartbeat(lambda: "slow one"):
+        for _ in range(1000):
+            if "slow one" in (text := text + capsys.readouterr().err):
+                break
+            time.sleep(0.01)
+    assert "letters: 1 of 2" in text and "still to finish: slow one" in text
