@@ -14,6 +14,7 @@ from ..rkhs.basis import ArrayMap
 
 EPS = float(np.finfo(float).eps)
 RELATIVE_WIDTH = 3e-6  # about the cube root of EPS, which balances rounding against truncation
+COLLAPSE = 1e-4  # a loss below this share of its peak counts as having fallen to zero
 
 
 class Limit(NamedTuple):
@@ -51,15 +52,16 @@ class Stencil:
             slope, bend, size, steepness, curvature = _fit(
                 loss, values, losses, weights, width, units
             )
-            # The loss changes by its own size over this distance. A loss that falls to zero may
-            # keep the rounding error that it started with, hence the peak.
-            size = max(size, 1e-4 * self.peak)
             if not math.isfinite(steepness + curvature):
                 self.width = max(width / 1000, finest)
             elif steepness + curvature == 0:
                 self.width = width * 1000
             else:
-                distance = size / max(steepness, math.sqrt(size * curvature)) if size else 0.0
+                distance = size and size / max(steepness, math.sqrt(size * curvature))
+                if size < COLLAPSE * self.peak and curvature:
+                    # What is left of the loss may be rounding error, so narrow no further for it.
+                    floor = math.sqrt(COLLAPSE * self.peak / curvature)
+                    distance = max(distance, min(floor, self.distance))
                 self.width = max(RELATIVE_WIDTH * distance or width, finest)
             if 0.1 < self.width / width < 30:
                 self.peak = max(self.peak, size)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass, field
+
 import numpy as np
 from numba import njit
 
@@ -11,14 +13,14 @@ from ..rkhs import Basis
 DEPTH = 8
 
 
+@dataclass
 class Forecast:
     """Polynomial extrapolation, of whichever degree would have predicted the last step best."""
 
-    def __init__(self) -> None:
-        self.basis: Basis | None = None
-        self.rate = 0.0
-        self.differences = np.empty((0, 0))
-        self.next: Array | None = None
+    basis: Basis | None = None
+    rate: float = 0.0
+    differences: Array = field(default_factory=lambda: np.empty((0, 0)))
+    next: Array | None = None
 
     def guess(self, basis: Basis, rate: float) -> Array | None:
         """None, unless the steps at this rate have been changing smoothly."""

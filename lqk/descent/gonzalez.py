@@ -31,7 +31,8 @@ from .objective import Pass
 from .separable import SeparableBlock, Trial
 
 HESSIAN_WIDTH = 30  # times the gradient's, since second differences lose more to rounding
-ATTEMPTS = ((1, 12), (5, 20), (15, 60), (45, MAX_STEPS))  # Gauss nodes, and Newton steps with them
+GONZALEZ_STEPS = 15
+MEAN_VALUE_ATTEMPTS = ((5, 20), (15, 60), (45, MAX_STEPS))  # Gauss nodes, and Newton steps
 
 
 class GonzalezBlock(SeparableBlock):
@@ -65,12 +66,20 @@ class GonzalezBlock(SeparableBlock):
         return lambda ridge: _conjugate_gradients(product, ridge, diagonal(ridge))
 
     def solve(self, rate: float, tolerance: float) -> Root:
-        return solve_step(self, rate, tolerance, self._finish)
+        self.refresh = min(0.03 * self.values.shape[1], 0.4)  # a Hessian costs m² passes
+        return solve_step(self, rate, tolerance, self.finish)
 
-    def _finish(self, equation: Equation, best: Candidate) -> Candidate:
-        for self.nodes, steps in ATTEMPTS:
-            start = best if self.nodes == 1 else equation.at(best.trial.step)
-            best = _rescale(equation, newton(equation, start, steps))
+    def finish(self, equation: Equation, start: Candidate) -> Candidate:
+        """Newton's method, and `fall_back` if that wanders."""
+        best = _rescale(equation, newton(equation, start, GONZALEZ_STEPS))
+        solved = equation.relative_residual(best) <= equation.tolerance
+        return best if solved else self.fall_back(equation, best)
+
+    def fall_back(self, equation: Equation, best: Candidate) -> Candidate:
+        """Solve (7) with another discrete derivative."""
+        for nodes, steps in MEAN_VALUE_ATTEMPTS:
+            self.nodes = nodes
+            best = _rescale(equation, newton(equation, equation.at(best.trial.step), steps))
             if equation.relative_residual(best) <= equation.tolerance:
                 break
         return best

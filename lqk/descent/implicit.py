@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ..checks import Array
 from .block import Root
-from .differences import NO_LIMIT
+from .differences import COLLAPSE, EPS, NO_LIMIT
 from .separable import SeparableBlock, Trial
 
 NOISE_ALLOWANCE = 32  # times the expected rounding error, before a residual counts against a step
@@ -55,11 +55,28 @@ class Equation:
 
     def allowance(self, candidate: Candidate) -> float:
         """The error that rounding in the loss could explain."""
-        return NOISE_ALLOWANCE * self.rate * candidate.trial.noise
+        noise, inherited = NOISE_ALLOWANCE * candidate.trial.noise, self._inherited(candidate)
+        if inherited and self.block.limit.width:
+            noise += 4 * EPS * inherited * self.block.design.section_norm / self.block.limit.width
+        return self.rate * noise
+
+    def size(self, candidate: Candidate) -> float:
+        """What the rounding error of J is proportional to."""
+        return candidate.trial.size + self._inherited(candidate)
+
+    def _inherited(self, candidate: Candidate) -> float:
+        """A loss that falls to zero, like `1 - cos h`, may keep the rounding error it began with."""
+        peak = self.block.memory.stencil.peak
+        return peak if candidate.trial.size < COLLAPSE * peak else 0.0
 
     def relative_residual(self, candidate: Candidate) -> float:
-        scale = candidate.norm + self.allowance(candidate) / 1e-6
-        return candidate.error and candidate.error / (scale or math.nan)
+        """The error relative to the step. Along the step, where (9) feels it, less is allowed."""
+        if candidate.error == 0:
+            return 0.0
+        gain = candidate.norm * candidate.norm / self.rate + 1e-8 * self.size(candidate)
+        whole = candidate.error / (candidate.norm + self.allowance(candidate) / 1e-6 or math.nan)
+        along = 4 * abs(candidate.residual @ candidate.trial.step) / (gain or math.nan)
+        return along if along > whole else whole
 
     def is_solved(self, candidate: Candidate) -> bool:
         if candidate.error <= self.aim * candidate.norm:
@@ -92,8 +109,8 @@ def solve_step(
     memory.forecast.record(
         trial.step if memory.needs_newton else trial.step - candidate.residual / equation.ridge
     )
-    residual = equation.relative_residual(candidate)
-    return Root(block.arrive(trial.step, trial.evaluation), candidate.norm, residual, trial.size)
+    residual, size = equation.relative_residual(candidate), equation.size(candidate)
+    return Root(block.arrive(trial.step, trial.evaluation), candidate.norm, residual, size)
 
 
 def _fixed_point(equation: Equation, first: Candidate) -> Candidate:

@@ -38,7 +38,7 @@ class DiscreteGradient(Cascade):
         if positive("tolerance", self.tolerance) > IDENTITY_TOLERANCE:
             raise InputError(f"tolerance must be at most 1e-6; received {self.tolerance!r}")
 
-    def step(self, block: Block, rate: float, state: float | None) -> Step:
+    def step(self, block: Block, rate: float, state: None) -> Step:
         root = block.solve(rate, self.tolerance)
         where = f"the step of function {block.index + 1} at rate {rate:g}"
         if not root.residual <= self.tolerance:
@@ -46,15 +46,14 @@ class DiscreteGradient(Cascade):
                 f"{where} could not be solved: equation (7) has a relative residual of "
                 f"{root.residual:.1e}. The loss must be smooth, finite and bounded below"
             )
-        first_size = root.size if state is None else state
         change, gain = root.iterate.cost - block.cost, root.norm**2 / rate
         # The functions share the allowance for rounding, so that (9) holds for their sum too.
         floor = IDENTITY_FLOOR * abs(root.iterate.cost) / len(block.iterate.functions)
         residual = abs(change + gain) and abs(change + gain) / (abs(change) + floor or math.nan)
         if change <= 0 and residual <= IDENTITY_TOLERANCE / 2:
-            return Step(root.iterate, root.norm, root.residual, residual, first_size)
-        if max(gain, abs(change)) <= IDENTITY_FLOOR * max(root.size, 1e-4 * first_size):
-            return Step(block.iterate, 0.0, root.residual, 0.0, first_size)
+            return Step(root.iterate, root.norm, root.residual, residual)
+        if max(gain, abs(change)) <= IDENTITY_FLOOR * root.size:
+            return Step(block.iterate, 0.0, root.residual, 0.0)
         raise StepError(
             f"{where} breaks identity (9): the cost changes by {change:.9e} in place of "
             f"{-gain:.9e}. The loss must be smooth, and computed in double precision"

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..checks import InputError, count, positive
 from ..rkhs import SizeLimitError
+from .checkpoint import restore
 from .objective import Functions, Objective
 from .result import Result
 from .solver import Solver, StepError
@@ -23,6 +24,7 @@ def minimize(
     *,
     tol: float | None = None,
     start: Functions | None = None,
+    resume: Result | None = None,
     callback: Callback | None = None,
 ) -> Result:
     """Minimise a cost over functions in reproducing kernel Hilbert spaces.
@@ -40,6 +42,9 @@ def minimize(
         `converged` says whether the cost had stopped changing.
     start : Function or sequence of Function, optional
         Start here, not at the problem's own start.
+    resume : Result, optional
+        Run `iterations` more, as if that run had not stopped. The new result holds the whole
+        history. `LBFGS` alone forgets its past steps.
     callback : callable, optional
         Called as `callback(n, iterate)` at the start (n = 0) and after each iteration, where
         `iterate` has `.functions` and `.cost`. It may raise StopIteration to end the run.
@@ -67,8 +72,12 @@ def minimize(
     tol = None if tol is None else positive("tol", tol, or_zero=True)
     if callback is not None and not callable(callback):
         raise InputError(f"callback must be a function or None; received {callback!r}")
+    if start is not None and resume is not None:
+        raise InputError("give start or resume, not both")
 
-    first = problem.start(start)
+    first, state = (
+        (problem.start(start), {}) if resume is None else restore(problem, solver, resume)
+    )
     if not math.isfinite(first.cost):
         point = int(np.argmin(np.isfinite(first.evaluation.losses)))
         raise InputError(
@@ -76,6 +85,8 @@ def minimize(
             f"{first.evaluation.losses[point]}"
         )
     trace = Trace(first, iterations, tol, callback)
+    if resume is not None:
+        trace.extend(resume, state)
     try:
         # Trial steps overflow and leave the loss's domain as a matter of course.
         with np.errstate(all="ignore"):
@@ -88,4 +99,4 @@ def minimize(
     except SizeLimitError as error:
         # Points that a step has flung far apart are the solver's doing, not bad input.
         trace.fail(str(error), diverged=trace.iteration == 0 or trace.costs[-1] > trace.costs[0])
-    return trace.result()
+    return trace.result(solver)

@@ -24,13 +24,15 @@ MAX_LINE_SEARCH = 60
 
 
 def newton(equation: Equation, current: Candidate, steps: int = MAX_STEPS) -> Candidate:
-    """The best candidate reached from `current`."""
+    """The best candidate reached from `current`, giving up after `steps` unless a root is near."""
     best, least, idle, shift = current, equation.relative_residual(current), 0, 0.0
     solve: ArrayMap | None = None
-    for count in range(steps):
+    for count in range(MAX_STEPS):
         if equation.is_solved(current):
             return current
-        if not math.isfinite(current.error):
+        if not math.isfinite(current.error) or (
+            count >= steps and least > 1e3 * equation.tolerance
+        ):
             break
         if solve is None:
             solve, direction, shift = _factorise(equation, current, shift / 8)
@@ -40,7 +42,7 @@ def newton(equation: Equation, current: Candidate, steps: int = MAX_STEPS) -> Ca
             gap = direction + current.residual / equation.ridge
             equation.block.memory.needs_newton = bool(gap @ gap > 0.1**2 * (direction @ direction))
         following = _line_search(equation, current, direction)
-        if shift or not following.error < 0.02 * current.error:
+        if shift or not following.error < equation.block.refresh * current.error:
             solve = None
         residual = equation.relative_residual(following)
         idle = 0 if residual < 0.5 * least or least > equation.tolerance else idle + 1

@@ -60,17 +60,17 @@ class Objective(ABC):
 
     def start(self, functions: Functions | None = None) -> Iterate:
         """Begin a run, at `functions` or at the problem's own start."""
-        chosen = self.starts if functions is None else self._adopt(functions)
-        with np.errstate(all="ignore"):
-            return Run(self).iterate(chosen)
+        if functions is None:
+            return self._begin(self.starts)
+        return self._begin(tuple(map(_within, self._checked(functions), self.starts)))
 
     def cost(self, functions: Functions) -> float:
         """J at `functions`: one function, or a sequence in the problem's order."""
-        return self.start(functions).cost
+        return self._begin(self._checked(functions)).cost
 
     def gradient(self, functions: Functions, index: int = 0) -> Function:
         """The Fréchet derivative of J with respect to function `index` (Definition 5)."""
-        block = self.start(functions).block(index)
+        block = self._begin(self._checked(functions)).block(index)
         return Function(block.basis, block.gradient())
 
     def discrete_derivative(self, functions: Functions, to: Function, index: int = 0) -> Function:
@@ -79,7 +79,7 @@ class Objective(ABC):
         Its inner product with the move is the change in J (6a), and it tends to `gradient` as
         the move shrinks (6b).
         """
-        iterate = self.start(functions)
+        iterate = self._begin(self._checked(functions))
         origin = iterate.functions[index]
         move = to - origin
         if move.offset is not None:
@@ -89,17 +89,37 @@ class Objective(ABC):
             block.basis, block.discrete_derivative(move.in_basis(block.basis).coordinates)
         )
 
-    def _adopt(self, functions: Functions) -> tuple[Function, ...]:
+    def _begin(self, functions: tuple[Function, ...]) -> Iterate:
+        with np.errstate(all="ignore"):
+            return Run(self).iterate(functions)
+
+    def _checked(self, functions: Functions) -> tuple[Function, ...]:
         given = tuple(functions) if isinstance(functions, Sequence) else (functions,)
         if len(given) != len(self.starts) or not all(isinstance(f, Function) for f in given):
             raise InputError(
                 f"expected {len(self.starts)} lqk.Function, such as a result's functions; "
                 f"received {functions!r}"
             )
-        return tuple(
-            function + 0 * own.with_offset(None)
-            for function, own in zip(given, self.starts, strict=True)
-        )
+        for function, own in zip(given, self.starts, strict=True):
+            if (function.basis.dimension, function.basis.shape) != (
+                own.basis.dimension,
+                own.basis.shape,
+            ):
+                raise InputError(
+                    f"expected a function with the shapes of {own}; received {function}"
+                )
+        return given
+
+
+def _within(function: Function, own: Function) -> Function:
+    """A starting function, in the space that the problem's `own` start is held in."""
+    joined = function + 0 * own.with_offset(None)
+    if not own.basis.fixed:
+        return joined
+    projected = function.in_basis(own.basis)
+    if projected.norm() < (1 - 1e-6) * joined.norm():
+        raise InputError("start must lie in the span of the kernel's sections at the centers")
+    return projected
 
 
 @dataclass

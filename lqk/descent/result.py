@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 from ..checks import Array
 from ..rkhs import Function
@@ -45,6 +46,13 @@ class Result:
     nfev: int
     status: str
     message: str
+    checkpoint: dict[str, Any]
+    """What `minimize(..., resume=result)` needs beyond the history."""
+
+    @property
+    def points(self) -> tuple[Array, ...]:
+        """Where each function was read in the last pass."""
+        return self.checkpoint["evaluation"][0]
 
     @property
     def fun(self) -> float:

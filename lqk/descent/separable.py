@@ -18,6 +18,7 @@ import numpy as np
 from ..checks import Array, InputError
 from ..rkhs import Basis, Design, Function
 from ..rkhs.basis import ArrayMap
+from ..rkhs.points import same_points
 from .block import Block
 from .differences import EPS, NO_LIMIT, Limit, Stencil
 from .forecast import Forecast
@@ -47,6 +48,9 @@ class Memory:
 
 
 class SeparableBlock(Block):
+    refresh = 0.02
+    """Newton's matrix is kept while each step cuts the residual to this share or less."""
+
     def __init__(self, iterate: Iterate, index: int) -> None:
         run, evaluation = iterate.run, iterate.evaluation
         self.iterate, self.index = iterate, index
@@ -123,7 +127,7 @@ class SeparableBlock(Block):
         """The basis grown to cover the points, and its design there. Kept while neither changes."""
         designs = self.iterate.run.designs
         known_points, given, covering, design = designs.get(self.index, (None,) * 4)
-        if points is not known_points or not (basis is given or basis is covering):
+        if not ((basis is given or basis is covering) and same_points(points, known_points)):
             covering = basis.cover(points)
             design = covering.at(points)
             designs[self.index] = points, basis, covering, design

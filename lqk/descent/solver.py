@@ -71,10 +71,9 @@ class Cascade(Solver):
         iterate = trace.iterate
         rate_at = schedules(self.rate, len(iterate.functions))
         trace.period = math.lcm(*(len(each.rates) for each in rate_at if isinstance(each, Cycle)))
-        states: dict[int, Any] = {}
         for iteration in count(trace.iteration):
             rates = [positive("rate", schedule(iteration)) for schedule in rate_at]
-            steps = []
+            steps, states = [], dict(trace.state)
             for index, rate in enumerate(rates):
                 block = iterate.block(index)
                 step = self.step(
@@ -84,4 +83,5 @@ class Cascade(Solver):
                 steps.append(step)
                 if not math.isfinite(iterate.cost):
                     break
+            trace.state = states if math.isfinite(iterate.cost) else trace.state
             trace.record(iterate, steps, rates)

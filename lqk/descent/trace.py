@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
+from .checkpoint import checkpoint
 from .objective import Iterate
 from .result import Result
 from .solver import Step
@@ -25,8 +28,10 @@ class Trace:
         self.period = 1
         """How many iterations in a row must pass the stopping test: a whole cycle of rates."""
         self.costs = [iterate.cost]
+        self.state: dict[int, Any] = {}
+        """The solver's own state, which a resumed run gets back."""
+        self._first_size = _size(iterate)
         self._rows: list[list[tuple[float, ...]]] = []
-        self._calm = 0
         self._ending: tuple[str, str] | None = None
 
     @property
@@ -34,21 +39,35 @@ class Trace:
         """The number of iterations completed."""
         return len(self._rows)
 
+    def extend(self, earlier: Result, state: dict[int, Any]) -> None:
+        """Go on from an earlier run, whose last iterate this trace began with."""
+        tables = (
+            earlier.rates,
+            earlier.step_norms,
+            earlier.equation_residuals,
+            earlier.identity_residuals,
+        )
+        self.costs, self._rows = earlier.costs.tolist(), np.stack(tables, axis=2).tolist()
+        self.iterations, self.state = self.iterations + earlier.nit, state
+
     def record(
         self, iterate: Iterate, steps: Sequence[Step] = (), rates: Sequence[float] = ()
     ) -> None:
         """Note one more iteration. Raises StopIteration when the run is over."""
-        if not math.isfinite(iterate.cost):
-            self.fail(f"the cost became {iterate.cost}", diverged=True)
+        # Points that a step flings apart need ever larger bases, long before the cost overflows.
+        exploded = (
+            iterate.cost > 1e4 * abs(self.costs[0]) and _size(iterate) > 20 * self._first_size
+        )
+        if exploded or not math.isfinite(iterate.cost):
+            self.fail(f"the cost became {iterate.cost:.3g}", diverged=True)
             raise StopIteration
-        tol = ROUNDING_TOL if self.tol is None else self.tol
-        calm = abs(iterate.cost - self.iterate.cost) <= tol * abs(iterate.cost)
-        self._calm = self._calm + 1 if calm and iterate.cost <= self.costs[0] else 0
         self.iterate = iterate
         self.costs.append(iterate.cost)
         row = [(rate, *step[1:4]) for rate, step in zip(rates, steps, strict=True)]
         self._rows.append(row or [(math.nan,) * 4] * len(iterate.functions))
         self.check()
+        if self.tol is not None and self._is_calm:
+            raise StopIteration
 
     def check(self) -> None:
         """Show the iterate to the callback. Raises StopIteration when the run is over."""
@@ -58,7 +77,7 @@ class Trace:
             except StopIteration:
                 self.end("stopped", "the callback stopped the run")
                 raise
-        if self.iteration == self.iterations or (self.tol is not None and self._is_calm):
+        if self.iteration == self.iterations:
             raise StopIteration
 
     def end(self, status: str, message: str) -> None:
@@ -70,7 +89,7 @@ class Trace:
         status = "diverged" if diverged else "failed"
         self.end(status, f"{status} in iteration {self.iteration + 1}: {reason}")
 
-    def result(self) -> Result:
+    def result(self, solver: object) -> Result:
         if self._is_calm:
             change = "rounding error" if self.tol is None else f"{self.tol:g} of its value"
             self.end("converged", f"the cost changes by no more than {change}")
@@ -81,8 +100,17 @@ class Trace:
             np.array(self._rows).reshape(-1, len(functions), 4), 2, 0
         )
         nfev, costs = self.iterate.run.nfev, np.array(self.costs)
-        return Result(functions, costs, rates, norms, equation, identity, nfev, *self._ending)
+        saved = checkpoint(self.iterate, solver, self.state)
+        return Result(
+            functions, costs, rates, norms, equation, identity, nfev, *self._ending, saved
+        )
 
     @property
     def _is_calm(self) -> bool:
-        return self._calm >= self.period
+        tol, costs = ROUNDING_TOL if self.tol is None else self.tol, self.costs[-self.period - 1 :]
+        settled = all(abs(b - a) <= tol * abs(b) for a, b in pairwise(costs))
+        return len(costs) > self.period and settled and costs[-1] <= self.costs[0]
+
+
+def _size(iterate: Iterate) -> int:
+    return sum(function.basis.size for function in iterate.functions)

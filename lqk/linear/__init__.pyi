@@ -2,7 +2,10 @@ from .blocks import damped_oscillator as damped_oscillator
 from .blocks import integrated_random_walk as integrated_random_walk
 from .blocks import matern as matern
 from .blocks import random_walk as random_walk
+from .continuous import BoundarySolution as BoundarySolution
 from .continuous import InformationKernel as InformationKernel
+from .continuous import RecordEstimate as RecordEstimate
+from .continuous import RiccatiFlows as RiccatiFlows
 from .continuous import TrajectoryKernel as TrajectoryKernel
 from .continuous import filter_record as filter_record
 from .continuous import smooth_record as smooth_record

@@ -9,6 +9,8 @@ import numpy as np
 from ..checks import Array, InputError, array
 from ..descent.block import Block
 from ..descent.gonzalez import GonzalezBlock
+from ..descent.implicit import Candidate, Equation
+from ..descent.itoh_abe import solve_by_coordinates
 from ..descent.objective import Iterate, Objective, Pass
 from ..rkhs import Basis, Design, Function
 from ..rkhs.basis import ArrayMap
@@ -52,6 +54,10 @@ class Functional(Objective):
 class _CoordinateBlock(GonzalezBlock):
     def _design(self, basis: Basis, points: Array) -> tuple[Basis, Design]:
         return basis, _Coordinates()
+
+    def fall_back(self, equation: Equation, best: Candidate) -> Candidate:
+        # A Gauss rule would multiply the calls of J, and each Hessian already takes thousands.
+        return solve_by_coordinates(equation)
 
 
 class _Coordinates(Design):

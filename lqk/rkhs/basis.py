@@ -54,6 +54,8 @@ class Basis(ABC):
     size: int
     dimension: int = 1
     """The number of coordinates of a point."""
+    fixed: bool = False
+    """Whether this basis never grows, so that steps are projected onto it."""
     shape: tuple[int, ...] = ()
     """The shape of the value at one point: () or (m,)."""
 

@@ -154,12 +154,17 @@ class DenseDesign(Design):
                 chosen = sign * bends > 0
                 scaled = rows[chosen] * np.sqrt(sign * bends[chosen])[:, None]
                 matrix += sign * (scaled.T @ scaled)
+        return ridge_solvers(matrix)
 
-        def factor(ridge: float) -> ArrayMap | None:
-            cholesky, failed = dpotrf((matrix + ridge * np.eye(size)).T, lower=1, overwrite_a=1)
-            return None if failed else lambda right: dpotrs(cholesky, right, lower=1)[0]
 
-        return factor
+def ridge_solvers(matrix: Array) -> Callable[[float], ArrayMap | None]:
+    """A symmetric matrix in the form that `Design.hessian` returns."""
+
+    def factor(ridge: float) -> ArrayMap | None:
+        cholesky, failed = dpotrf((matrix + ridge * np.eye(len(matrix))).T, lower=1, overwrite_a=1)
+        return None if failed else lambda right: dpotrs(cholesky, right, lower=1)[0]
+
+    return factor
 
 
 def in_chunks(function: ArrayMap, points: Array, columns: int) -> Array:

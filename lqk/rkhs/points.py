@@ -27,6 +27,11 @@ def dimension(points: Array) -> int:
     return 1 if points.ndim == 1 else points.shape[1]
 
 
+def same_points(a: Array, b: Array) -> bool:
+    """Equality, decided at once in the two usual cases."""
+    return a is b or (a.item(0) == b.item(0) and np.array_equal(a, b))
+
+
 def same_fields(a: object, b: object) -> bool:
     """Equality for dataclasses that may hold arrays."""
     if a is b or type(a) is not type(b) or not is_dataclass(a):

@@ -28,7 +28,7 @@ class VectorKernel(Kernel):
 
 @dataclass(frozen=True, eq=False)
 class Independent(VectorKernel):
-    """`kernel · diag(scales²)`: component a is `scales[a]` times a function of the scalar kernel."""
+    """`kernel · diag(scales²)`: component a is `scales[a]` times a scalar function."""
 
     kernel: Kernel
     scales: tuple[float, ...]
@@ -91,7 +91,7 @@ class _VectorBasis(Basis):
     kernel: Any
 
     def __init__(self, kernel: Any, scalar: Basis) -> None:
-        self.kernel, self.scalar = kernel, scalar
+        self.kernel, self.scalar, self.fixed = kernel, scalar, scalar.fixed
 
     def join(self, other: Basis) -> Basis:
         assert isinstance(other, _VectorBasis)

@@ -7,8 +7,7 @@ from numpy.typing import ArrayLike
 
 from ...checks import Array, InputError, array, count, positive
 from ...descent.objective import MAX_POINTS
-from ...rkhs import Kernel, identity
-from ...rkhs.kernels import Centers, even_centers
+from ...rkhs import Centers, Kernel, even_centers, identity
 from ..team import Agent, Team
 
 STARTS = {"identity": identity, "zero": None}

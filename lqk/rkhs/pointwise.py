@@ -1,0 +1,124 @@
+"""The pointwise kernel, whose functions take an independent value at each of some nodes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..checks import Array, InputError, array
+from .basis import ArrayMap, Basis, Design
+from .function import Function
+from .kernel import Kernel
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Pointwise(Kernel):
+    """`K(a, b) = 1 / p(a)` if a and b share their nearest node, and 0 otherwise.
+
+    The squared norm is `Σ p(node) h(node)²`. With p the probability of each node, a gradient in
+    this space is a conditional expectation, so that rare and likely nodes move alike.
+
+    Parameters
+    ----------
+    nodes : array_like
+        Increasing points on the line.
+    probabilities : array_like
+        A positive number for each.
+    smooth : bool
+        Read a function between its nodes by a cubic spline, in place of the nearest node. Beyond
+        the nodes it is constant either way.
+    """
+
+    nodes: Array
+    probabilities: Array
+    smooth: bool = False
+
+    def __post_init__(self) -> None:
+        nodes, masses = array("nodes", self.nodes), array("probabilities", self.probabilities)
+        if nodes.ndim != 1 or len(nodes) < 1 + self.smooth or (np.diff(nodes) <= 0).any():
+            raise InputError(f"nodes must be a list of increasing numbers; received {nodes!r}")
+        if masses.shape != nodes.shape or (masses <= 0).any():
+            raise InputError(f"probabilities must be {len(nodes)} positive numbers, one a node")
+        object.__setattr__(self, "nodes", nodes)
+        object.__setattr__(self, "probabilities", masses)
+
+    def nearest(self, points: Array) -> np.ndarray:
+        """The index of each point's node."""
+        if points.ndim != 1:
+            raise InputError(f"Pointwise takes points on the line; received shape {points.shape}")
+        return np.searchsorted((self.nodes[:-1] + self.nodes[1:]) / 2, points)
+
+    def gram(self, a: Array, b: Array) -> Array:
+        rows = self.nearest(a)[:, None]
+        return (rows == self.nearest(b)) / self.probabilities[rows]
+
+    def exact_basis(self, points: Array) -> Basis:
+        return _Indicators(self)
+
+    def through(self, values: Array) -> Function:
+        """The function with these values at the nodes."""
+        return Function(_Indicators(self), np.sqrt(self.probabilities) * values)
+
+    def __repr__(self) -> str:
+        return f"Pointwise({len(self.nodes)} nodes on [{self.nodes[0]:.4g}, {self.nodes[-1]:.4g}])"
+
+
+def node_values(function: Function) -> Array:
+    """The values at its nodes of a function in a pointwise space, without its offset."""
+    assert isinstance(function.basis, _Indicators)
+    return function.coordinates * function.basis.heights
+
+
+class _Indicators(Basis):
+    kernel: Pointwise
+
+    def __init__(self, kernel: Pointwise) -> None:
+        self.kernel, self.size = kernel, len(kernel.nodes)
+        self.heights = 1 / np.sqrt(kernel.probabilities)
+
+    def cover(self, points: Array) -> Basis:
+        return self
+
+    def join(self, other: Basis) -> Basis:
+        return self
+
+    def embed(self, other: Basis, coordinates: Array) -> Array:
+        # The same nodes may have had other probabilities.
+        assert isinstance(other, _Indicators)
+        return coordinates * (other.heights / self.heights)
+
+    def at(self, points: Array) -> Design:
+        if self.kernel.smooth and not np.isin(points, self.kernel.nodes).all():
+            raise InputError("a smooth Pointwise kernel has sections only at its nodes")
+        return _Selection(self.kernel.nearest(points), self.heights)
+
+    def evaluator(self, coordinates: Array) -> ArrayMap:
+        nodes, values = self.kernel.nodes, coordinates * self.heights
+        if not self.kernel.smooth:
+            return lambda x: np.where(np.isnan(x), np.nan, values[self.kernel.nearest(x)])
+        from scipy.interpolate import CubicSpline
+
+        spline = CubicSpline(nodes, values)
+        return lambda x: spline(np.clip(x, nodes[0], nodes[-1]))
+
+
+class _Selection(Design):
+    def __init__(self, cells: np.ndarray, heights: Array) -> None:
+        self.cells, self.heights = cells, heights
+        self.section_norm = float(heights[cells].max())
+
+    def values(self, coordinates: Array) -> Array:
+        return (coordinates * self.heights)[self.cells]
+
+    def adjoint(self, weights: Array) -> Array:
+        return np.bincount(self.cells, weights, len(self.heights)) * self.heights
+
+    def hessian(self, curvature: Array) -> Callable[[float], ArrayMap | None]:
+        diagonal = self.adjoint(curvature) * self.heights
+
+        def shifted(ridge: float) -> ArrayMap | None:
+            return (lambda b: b / (diagonal + ridge)) if diagonal.min() + ridge > 0 else None
+
+        return shifted
