@@ -51,7 +51,7 @@ def plot(result: Any, *, over: ArrayLike | None = None) -> Figure:
 
 
 def _descent(result: Result, over: ArrayLike | None) -> Figure:
-    ranges = list(getattr(result, "points", ()))
+    ranges = list(result.points)
     if over is not None:
         ends = checks.array("over", over)
         if ends.shape != (2,) or not ends[0] < ends[1]:

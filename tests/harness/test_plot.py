@@ -54,3 +54,9 @@ def test_bad_arguments_are_named(descent):
         plot([1, 2])
     with pytest.raises(lqk.InputError, match="over must be"):
         plot(descent, over=(1, 0))
+
+
+def test_functions_are_drawn_across_their_points():
+    result = lqk.minimize(lqk.problems.example5.problem(), lqk.DiscreteGradient(0.1), 2)
+    x, _ = drawn(lqk.plot(result), 1)
+    assert (x[0], x[-1]) == (0, 5)
