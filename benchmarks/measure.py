@@ -4,6 +4,7 @@ import gc
 import tracemalloc
 from collections.abc import Callable
 from math import ceil
+from pathlib import Path
 from time import perf_counter
 from timeit import Timer
 from typing import Any
@@ -13,6 +14,7 @@ from benchmarks.workloads import Workload
 # Python's own small objects move the allocation peak by a few kilobytes from run to run.
 MEMORY_NOISE = 16_000
 SAMPLE_SECONDS = 0.02
+SCHEDULER = Path("/proc/thread-self/schedstat")
 
 
 def allocated(call: Callable[[], Any]) -> tuple[Any, int]:
@@ -37,10 +39,25 @@ def figures(workload: Workload, size: int) -> dict[str, float]:
     return {**workload.figures(case, result), "bytes": peak}
 
 
+def _queued_seconds() -> float:
+    return int(SCHEDULER.read_bytes().split()[1]) / 1e9 if SCHEDULER.exists() else 0.0
+
+
+def clock() -> float:
+    """Return wall time, less (on Linux) the time that this thread has queued for a core.
+
+    Other programs' load then hardly counts, while a sleep does, which CPU time would miss.
+    """
+    while True:
+        queued, now = _queued_seconds(), perf_counter()
+        if queued == _queued_seconds():
+            return now - queued
+
+
 def sampler(call: Callable[[], Any]) -> Callable[[], float]:
     """Warm a call up, and return a function that takes one sample of its time in seconds."""
     call()
-    start = perf_counter()
+    start = clock()
     call()
-    calls = ceil(SAMPLE_SECONDS / max(perf_counter() - start, 1e-6))
-    return lambda: Timer(call).timeit(calls) / calls
+    calls = ceil(SAMPLE_SECONDS / max(clock() - start, 1e-6))
+    return lambda: Timer(call, timer=clock).timeit(calls) / calls

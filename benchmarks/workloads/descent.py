@@ -231,7 +231,7 @@ def witsenhausen_rate(size: int, variant: float) -> Case:
 def own_loss(size: int, variant: tuple[str, str, float]) -> Case:
     kernel, loss, rate = variant
     problem = _fit(size, KERNELS[kernel](), loss=loss)
-    return _descent(lambda: problem, lqk.DiscreteGradient(rate=rate), 5)
+    return _descent(lambda: problem, lqk.DiscreteGradient(rate=rate), 3)
 
 
 @workload(sizes=CENTERS, gate=(100,), unit="centres", **DESCENT)

@@ -1,0 +1,54 @@
+"""The scaling report's arithmetic, on costs whose laws are known."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from benchmarks.bench import report, scaling
+from benchmarks.workloads import Case, workload
+from lqk.reports.folder import read_run
+
+SIZES = pd.Series([100, 300, 1_000, 100_000], index=[100, 300, 1_000, 100_000], dtype=float)
+
+
+@pytest.mark.parametrize("power", [0, 1, 1.5, 2])
+def test_a_power_law_gives_its_exponent_and_growth(power):
+    assert scaling.exponent(3 * SIZES**power) == pytest.approx(power, abs=1e-12)
+    assert scaling.tenfold_growth(3 * SIZES**power)[0] == pytest.approx(10**power)
+
+
+def test_one_bad_decade_is_not_averaged_away():
+    costs = pd.Series([1, 2, 30, 200], index=[10, 100, 1_000, 10_000])
+    assert scaling.tenfold_growth(costs) == (15, "100 to 1,000")
+
+
+def test_power_laws_cross_where_they_are_equal():
+    assert scaling.crossovers(SIZES**2, 500 * SIZES) == pytest.approx([500])
+    assert scaling.crossovers(2 * SIZES, SIZES) == []
+
+
+def test_the_report_names_a_crossover_a_false_linear_claim_and_a_crash(tmp_path):
+    @workload(
+        sizes=(100, 1_000), gate=(), unit="points", linear=True, variants={"exact": 2, "centers": 1}
+    )
+    def fit(size, variant):
+        return Case(lambda: None)
+
+    exact, centers = (each.name for each in fit)
+    laws = {
+        (exact, "seconds"): lambda n: n**2,
+        (centers, "seconds"): lambda n: 500 * n,
+        (exact, "bytes"): lambda n: 1e3 * n,
+        (centers, "bytes"): lambda n: np.nan,
+        (exact, "cost"): lambda n: 1,
+        (centers, "cost"): lambda n: 2,
+    }
+    results = pd.DataFrame(
+        [(*key, size, law(size)) for key, law in laws.items() for size in (100, 1_000)],
+        columns=["workload", "figure", "size", "value"],
+    )
+    crash, growth = report.write(tmp_path, fit, results, pd.DataFrame(), "nox -s bench")
+    assert f"crash: {centers}" in crash
+    assert growth == f"{exact}: growth of time, worst from 100 to 1,000 points (100)"
+    assert "cross at about 500 points" in (tmp_path / "index.html").read_text(encoding="utf-8")
+    assert read_run(tmp_path).tables["test_scaling"]["time exponent"].tolist() == [2, 1]
