@@ -29,6 +29,8 @@ def run(
     runs = {(0.0, 0): base}
     for size, repeat in progress(trials, "Footnote 2, starts"):
         start = [f + random_function(f.kernel, centers, rng, size) for f in team.starts]
+        if problem.keywords["centers"] is not None:  # stay in the span of equation (11)
+            start = [f.in_basis(own.basis) for f, own in zip(start, team.starts, strict=True)]
         runs[size, repeat] = descend(team, solver(), iterations, start=start)[0]
 
     histories, functions, rows = [], [], []

@@ -41,7 +41,7 @@ def test_the_claims_hold_at_the_papers_settings():
     "overrides",
     [
         "k=0.5 sigma=2 n_mc=200 iterations=7 seed=3",
-        "n_mc=1 iterations=1",
+        "n_mc=1 iterations=1 centers=20",
         "solver=gradient_descent rate=1e3 n_mc=50 iterations=60 rates=1",
     ],
 )
