@@ -1,0 +1,2 @@
+_target_: lqk.Armijo
+rate: 1.0

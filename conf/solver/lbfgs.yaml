@@ -1,0 +1,4 @@
+_target_: lqk.LBFGS
+rate: 1.0
+memory: 10
+joint: true  # its strongest form

@@ -1,0 +1,116 @@
+"""Which solver wins where, as tables and as sentences."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import pandas as pd
+
+from .analysis import ROUNDING, quantile
+
+
+def percent(share: float) -> str:
+    """Return a share as a percentage, with no needless digits."""
+    return f"{100 * share:.10g}%"
+
+
+def listing(names: Iterable[str]) -> str:
+    """Return "a, b and c"."""
+    *most, last = names
+    return f"{', '.join(most)} and {last}" if most else last
+
+
+def medians(results: pd.DataFrame) -> pd.DataFrame:
+    """Return each tuned solver's rate, and its medians over the seeds."""
+    rows = []
+    for names, runs in results[results.tuned].groupby(["problem", "solver", "rate"], sort=False):
+        done = runs[runs.status != "crashed"]
+        middle = [
+            quantile(done[name].astype(float)) if done[name].count() else np.nan
+            for name in ("cost", "true_cost", "nit", "nfev", "seconds")
+        ]
+        rows.append([*names, *middle, f"{(runs.status == 'finished').sum()} of {len(runs)}"])
+    columns = "problem,solver,rate,sample cost,true cost,iterations,passes,seconds,finished"
+    return pd.DataFrame(rows, columns=columns.split(","))
+
+
+def _criteria(runs: pd.DataFrame, work: pd.DataFrame) -> Iterator[tuple[str, int, pd.Series]]:
+    """Yield a problem's criteria, each with its sign (1: less is better) and the solvers' marks."""
+
+    def median(table: pd.DataFrame, column: str) -> pd.Series:
+        return table.groupby("solver", sort=False)[column].agg(quantile)
+
+    tuned = runs[runs.tuned]
+    yield "lowest sample cost", 1, median(tuned, "cost")
+    if runs.true_cost.count():
+        yield "lowest true cost", 1, median(tuned, "score")
+    for tolerance, cases in work.groupby("tolerance", sort=False):
+        goal = f"{percent(1 - tolerance)} of the best decrease"
+        yield f"fewest passes to {goal}", 1, median(cases, "passes")
+        yield f"fewest seconds to {goal}", 1, median(cases, "seconds")
+    if runs.rate.nunique() > 1 and len(work):
+        loosest = work[work.tolerance == work.tolerance.max()]
+        marks = runs.assign(
+            met=runs.score <= runs.seed.map(loosest.groupby("seed").target.first()),
+            steady=(runs.status == "finished") & runs.increases.eq(0).fillna(False),
+        )
+        shares = marks.groupby(["solver", "rate"], sort=False)[["met", "steady"]].mean()
+        goal = f"{percent(1 - loosest.tolerance.iloc[0])} of the best decrease"
+        yield f"most rates that give {goal}", -1, _count(shares.met > 0.5)
+        yield "most rates with no increase", -1, _count(shares.steady == 1)
+
+
+def _count(holds: pd.Series) -> pd.Series:
+    return holds.groupby(level="solver", sort=False).sum().astype(float)
+
+
+def winners(results: pd.DataFrame, work: pd.DataFrame) -> pd.DataFrame:
+    """Return the winners by each criterion, and how the first solver fares."""
+    rows, first = [], results.solver.iloc[0]
+    for problem, runs in results.groupby("problem", sort=False):
+        for criterion, sign, marks in _criteria(runs, work[work.problem == problem]):
+            best = (sign * marks).min()
+            if not np.isfinite(best) or (sign < 0 and best == 0):
+                rows.append([problem, criterion, "none", np.nan, np.nan, ""])
+                continue
+            top = list(marks.index[sign * marks <= best + ROUNDING * abs(best)])
+            outcome = "loses" if first not in top else "wins" if len(top) == 1 else "ties"
+            rows.append([problem, criterion, ", ".join(top), sign * best, marks[first], outcome])
+    columns = ["problem", "criterion", "winner", "best", f"by {first}", "outcome"]
+    return pd.DataFrame(rows, columns=columns)
+
+
+def sentences(
+    results: pd.DataFrame, won: pd.DataFrame, differences: pd.DataFrame, confidence: float
+) -> Iterator[str]:
+    """Yield a paragraph for each problem on where the first solver wins and loses."""
+    first = results.solver.iloc[0]
+    for problem, rows in won.groupby("problem", sort=False):
+        if (results.status[results.problem == problem] == "crashed").all():
+            yield f"On {problem}, every run crashed."
+            continue
+        parts = [f"On {problem}:"]
+        for outcome, verb in (("wins", "wins on"), ("ties", "ties for")):
+            if len(criteria := rows.criterion[rows.outcome == outcome]):
+                parts.append(f"{first} {verb} {listing(criteria)}.")
+        for winner, lost in rows[rows.outcome == "loses"].groupby("winner", sort=False):
+            parts.append(f"{first} loses to {winner} on {listing(lost.criterion)}.")
+        pairs = differences[differences.problem == problem]
+        said = {"higher": "above it", "lower": "below it", "equal": "equal to it"}
+        clauses = [
+            f"{listing(solvers)} end{'s' * (len(solvers) == 1)} {words}"
+            for verdict, words in {**said, "not clear": "too near to tell"}.items()
+            if len(solvers := pairs.solver[pairs.verdict == verdict])
+        ]
+        if clauses:
+            parts.append(
+                f"Seed by seed, at {percent(confidence)} confidence, {'; '.join(clauses)}."
+            )
+        yield " ".join(parts)
+
+
+def troubles(runs: pd.DataFrame) -> pd.DataFrame:
+    """Return how many runs of each problem and solver crashed, and the first one's message."""
+    crashed = runs[runs.status == "crashed"].groupby(["problem", "solver"], sort=False)
+    return crashed.message.agg(crashed="size", message="first").reset_index()

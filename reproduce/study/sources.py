@@ -1,0 +1,155 @@
+"""The code and data that a run depends on, so that no result outlives them.
+
+lqk's own source and the numerical libraries' versions go into the cache key. What a user's code
+needs cannot be known before it runs, so each file that it imports or reads is noted as it does so.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import importlib
+import os
+import sys
+import sysconfig
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import cache
+from importlib import machinery, metadata, util
+from pathlib import Path
+from typing import Any
+
+import lqk
+
+from ..configuration import extend_import_path
+from ..settings import leaves
+
+Digests = dict[str, str | None]
+
+_LIBRARIES = ("numpy", "scipy", "numba", "llvmlite")
+_REPRODUCE = Path(__file__).resolve().parents[1]
+
+
+def digest(path: str | Path) -> str | None:
+    """Return the hash of a file's content, or None if there is no such file."""
+    with suppress(OSError):
+        if Path(path).is_file():
+            with Path(path).open("rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()
+    return None
+
+
+@cache
+def own_code() -> str:
+    """Return a hash of the library, the code that measures a run, and the numerical stack."""
+    root = Path(lqk.__file__).parent
+    files = [
+        path
+        for path in sorted(root.rglob("*.py"))
+        if path.relative_to(root).parts[0] not in ("reports", "reproduce")
+    ]
+    parts = [digest(path) for path in (*files, _REPRODUCE / "study" / "measure.py")]
+    parts += [str(sys.version_info), *(metadata.version(name) for name in _LIBRARIES)]
+    return hashlib.sha256(str(parts).encode()).hexdigest()
+
+
+def foreign_packages(settings: Mapping[str, Any]) -> list[str]:
+    """Return the top-level modules, other than lqk, that a `_target_` among the settings names."""
+    found = set()
+    for path, value in leaves(settings):
+        if path.endswith("_target_"):
+            found.add(str(value).partition(".")[0])
+        elif isinstance(value, list):
+            found.update(foreign_packages({str(i): item for i, item in enumerate(value)}))
+    return sorted(found - {"lqk"})
+
+
+def whereabouts(packages: Sequence[str], import_paths: Sequence[str]) -> list[str]:
+    """Return what tells these packages from others of the same names, without importing them."""
+    specs = [machinery.PathFinder.find_spec(name, [*sys.path, *import_paths]) for name in packages]
+    origins = [str(spec and spec.origin) for spec in specs]
+    return [*origins, str(Path.cwd()), *import_paths, os.environ.get("PYTHONPATH", "")]
+
+
+class _Reads:
+    """An audit hook that hashes each file just before this process first reads it."""
+
+    def __init__(self) -> None:
+        self.files: Digests = {}
+        self.written: set[str] = set()
+        self.active = False
+        specs = [util.find_spec(name) for name in ("lqk", "lqk.reports", "lqk.conf", *_LIBRARIES)]
+        folders = [Path(spec.origin).parent for spec in specs if spec and spec.origin]
+        self.known = [*folders, _REPRODUCE, *map(Path, ("/proc", "/sys", "/dev", "/etc"))]
+        self.standard = Path(sysconfig.get_path("stdlib"))
+        sys.addaudithook(self)
+
+    def __call__(self, event: str, args: tuple[Any, ...]) -> None:
+        if not self.active or event not in ("open", "import"):
+            return
+        name = args[0] if event == "open" else args[1]  # only a compiled module's import has one
+        if not isinstance(name, str | bytes | os.PathLike):
+            return
+        path = Path(os.fsdecode(name)).absolute()
+        if event == "open" and args[2] & (os.O_WRONLY | os.O_RDWR):
+            self.written.add(str(path))
+            self.files.pop(str(path), None)
+            return
+        if path.suffix == ".pyc":
+            with suppress(ValueError):
+                path = Path(util.source_from_cache(str(path)))
+        if str(path) not in self.files and str(path) not in self.written and self.is_users(path):
+            self.files[str(path)] = None  # hashing opens the file, and so comes back here
+            self.files[str(path)] = digest(path)
+
+    def is_users(self, path: Path) -> bool:
+        return not (
+            any(map(path.is_relative_to, self.known))
+            or (path.is_relative_to(self.standard) and not _is_installed(path))
+            or path.suffix in (".nbi", ".nbc")  # numba's cache
+            or path.parent.suffix in (".dist-info", ".egg-info")
+        )
+
+
+_reads = cache(_Reads)  # an audit hook cannot be removed, so a process installs one
+
+
+def _is_installed(path: Path) -> bool:
+    return not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+
+
+@contextmanager
+def watching(import_paths: Sequence[str]) -> Iterator[Digests]:
+    """Make the user's folders importable, and yield the growing record of the files read.
+
+    Afterwards their modules are unloaded, so that the next job of this process imports its own
+    afresh and does not depend on this one's. An installed package stays loaded, and on the record.
+    """
+    reads, loaded = _reads(), set(sys.modules)
+    extend_import_path(import_paths)
+    importlib.invalidate_caches()
+
+    def is_local(name: str) -> bool:
+        path = Path(name)
+        within = any(map(path.is_relative_to, import_paths))
+        return within and reads.is_users(path) and not _is_installed(path)
+
+    reads.active = True
+    try:
+        yield reads.files
+    finally:
+        reads.active = False
+        specs = {n: getattr(sys.modules[n], "__spec__", None) for n in set(sys.modules) - loaded}
+        local = {
+            name: spec for name, spec in specs.items() if spec and any(map(is_local, _places(spec)))
+        }
+        for name, spec in local.items():
+            del sys.modules[name]
+            if spec.cached:  # Python trusts bytecode after an edit that keeps the size and second
+                with suppress(OSError):
+                    Path(spec.cached).unlink()
+        for name in list(filter(is_local, reads.files)):
+            del reads.files[name]
+
+
+def _places(spec: machinery.ModuleSpec) -> list[str]:
+    return [spec.origin] if spec.origin else list(spec.submodule_search_locations or ())
