@@ -1,5 +1,9 @@
 from . import example5 as example5
+from . import obstacle as obstacle
 from . import witsenhausen as witsenhausen
 from .problem import Problem as Problem
+from .solution import Estimate as Estimate
+from .solution import Solution as Solution
+from .stochastic_control import StochasticControl as StochasticControl
 from .team import Agent as Agent
 from .team import Team as Team

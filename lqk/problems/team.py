@@ -6,7 +6,7 @@ import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,7 +14,9 @@ from numpy.typing import ArrayLike
 from ..checks import Array, InputError, array, count, positive
 from ..descent.objective import MAX_POINTS, Objective, Pass, as_losses, as_weights
 from ..rkhs import Centers, Function, Gaussian, Kernel, Linear, as_kernel
+from ..rkhs.points import same_points
 from .noise import Noise, is_distribution
+from .solution import Estimate, Solution
 
 MAX_AGENTS = 1000
 MAX_ACTION_SIZE = 1000
@@ -154,6 +156,60 @@ class Team(Objective):
             for agent, points in zip(self.agents, self._first_points, strict=True)
         )
 
+    def solve(self, seed: int = 0, *, effort: float = 1.0) -> Solution:
+        """Find good policies, with no settings to tune, and estimate their true cost.
+
+        This runs the discrete gradient method from several starts, in spaces that grow for as long
+        as the cost on held-out draws falls. It makes its own draws. Of a user's samples, it trains
+        on 70%, chooses by 15% and reports on the rest.
+
+        Parameters
+        ----------
+        seed : int
+            Fixes the result.
+        effort : float
+            Scales the most work that the search may do.
+
+        Returns
+        -------
+        Solution
+        """
+        from .search.search import Search
+
+        search = Search(self, count("seed", seed, least=0), positive("effort", effort))
+        with np.errstate(all="ignore"):
+            return search.run()
+
+    def estimate(self, policies: Sequence[Callable[[Array], Any]], seed: int = 0) -> Estimate:
+        """The expected cost of any policies, on new draws, with a 95% confidence interval.
+
+        Parameters
+        ----------
+        policies : sequence of callable
+            One for each agent. Each takes an array of observations.
+        seed : int
+            Fixes the draws. Of a user's samples, these are the ones that `solve(seed)` reports on.
+        """
+        from .search.samples import Sampler
+
+        return Estimate.over(Sampler(self, count("seed", seed, least=0)).fresh(), policies)
+
+    def cost(self, functions: Any) -> float:
+        """The cost on the team's own draws, of one function or other callable for each agent."""
+        given = tuple(functions) if isinstance(functions, Sequence) else (functions,)
+        if len(given) != len(self.agents) or not all(map(callable, given)):
+            raise InputError(
+                f"expected {len(self.agents)} functions, one for each agent; received {functions!r}"
+            )
+        losses = self.play(
+            [_Checked(*pair) for pair in zip(self.agents, given, strict=True)]
+        ).losses
+        cost = float((self.weights * losses).sum())
+        for penalty, function in zip(self.penalties, given, strict=True):
+            if penalty and isinstance(function, Function):
+                cost += penalty * float((function.coordinates**2).sum())
+        return cost
+
     def zero(self, agent: Agent, points: Array, default: Centers = None) -> Function:
         """The zero function of the space that the agent states, for a descent on `points`."""
         kernel = Gaussian(1.0) if agent.kernel is None else as_kernel(agent.kernel)
@@ -194,7 +250,7 @@ class Team(Objective):
         for index, agent in enumerate(self.agents):
             if index == len(values):
                 seen = self._observe(agent, known)
-                if before is not None and _same(seen, before.points[index]):
+                if before is not None and same_points(seen, before.points[index]):
                     points.append(before.points[index])
                     values.append(before.values[index])
                 else:
@@ -267,8 +323,21 @@ class Team(Objective):
         return f"{type(self).__name__}(agents={agents}, noise={noise}, {self.size} draws)"
 
 
-def _same(a: Array, b: Array) -> bool:
-    return a.item(0) == b.item(0) and np.array_equal(a, b)
+class _Checked(NamedTuple):
+    agent: Agent
+    policy: Callable[[Array], Any]
+
+    def evaluate(self, points: Array) -> Array:
+        name, size = f"the policy of {self.agent.name}", self.agent.size
+        if not np.isfinite(points).all():
+            values = np.full((len(points), size), np.nan)
+        else:
+            values = array(name, self.policy(points.copy()), allow_nan=True, allow_inf=True)
+        if values.shape[:1] != (len(points),) or values[0].size != size:
+            raise InputError(
+                f"{name} must return {len(points)} rows of {size}; received shape {values.shape}"
+            )
+        return values.reshape(-1, size) if size > 1 else values.reshape(-1)
 
 
 def _as_observation(name: str, seen: Any) -> Array:
@@ -276,7 +345,7 @@ def _as_observation(name: str, seen: Any) -> Array:
         return array(name, seen, allow_nan=True, allow_inf=True)
     parts = [array(name, part, allow_nan=True, allow_inf=True, copy=False) for part in seen]
     try:
-        return np.ascontiguousarray(np.column_stack(parts))
+        return np.vstack([part.T for part in parts]).T  # column by column is the quick order
     except ValueError:
         shapes = [part.shape for part in parts]
         raise InputError(f"{name} must have parts of one length; received {shapes}") from None

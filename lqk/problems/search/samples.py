@@ -1,0 +1,100 @@
+"""Three separate sets of draws: to train on, to choose by, and to report on."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.special import ndtri
+from scipy.stats import qmc
+
+from ...checks import Array, InputError
+from ..team import Team
+
+MIN_ROWS = 20
+HELD_OUT_SHARE = 0.15  # of a user's rows, once to choose by and once more to report on
+HELD_OUT_SIZE = 2**14
+REPLICATES = 32
+REPLICATE_SIZE = 2**12
+
+
+class Sampler:
+    """Scrambled Sobol' points for the distributions, and a split of the user's rows."""
+
+    def __init__(self, team: Team, seed: int) -> None:
+        rng, self.fresh_rng = np.random.default_rng(seed).spawn(2)
+        self.team, self.rng = team, rng
+        self.widths = {name: source.width for name, source in team.sources.items()}
+        stored = [source.rows is not None for source in team.sources.values()]
+        self.only_rows = all(stored)
+        self.rows: list[np.ndarray | None] = [None] * 3
+        if any(stored):
+            rows = rng.permutation(np.flatnonzero(team.weights))
+            if len(rows) < MIN_ROWS:
+                raise InputError(
+                    f"noise must have at least {MIN_ROWS} rows, so that some can be held out; "
+                    f"received {len(rows)}. lqk.minimize works on any number"
+                )
+            spare = round(HELD_OUT_SHARE * len(rows))
+            self.rows = [rows[2 * spare :], rows[:spare], rows[spare : 2 * spare]]
+        self._training: dict[int, Team] = {}
+
+    @property
+    def distinct(self) -> float:
+        """How many different draws there are to train on."""
+        return math.inf if self.rows[0] is None else len(self.rows[0])
+
+    def training(self, size: int) -> Team:
+        """The team on `size` training draws, or on all of the user's rows if those are fewer."""
+        if size not in self._training:
+            self._training[size] = self._sample(size, self.rows[0], self.rng)
+        return self._training[size]
+
+    def held_out(self) -> Team:
+        """The team on draws that are not trained on."""
+        return self._sample(HELD_OUT_SIZE, self.rows[1], self.rng)
+
+    def fresh(self) -> Iterator[tuple[Team, float]]:
+        """Independent replicates, neither trained on nor chosen by, and the weight of each."""
+        rows = self.rows[2]
+        if rows is None:
+            for _ in range(REPLICATES):
+                yield self._sample(REPLICATE_SIZE, None, self.fresh_rng), 1.0
+            return
+        for part in np.array_split(rows, min(REPLICATES, len(rows))):
+            team = self._sample(max(len(part), REPLICATE_SIZE), part, self.fresh_rng)
+            yield team, float(self.team.weights[part].sum())
+
+    def _sample(self, size: int, rows: np.ndarray | None, rng: np.random.Generator) -> Team:
+        if rows is not None:
+            # Each row meets several draws of the distributions, in one run, so that runs of
+            # draws stay independent of each other.
+            rows = rows[:size].repeat(1 if self.only_rows else max(size // len(rows), 1))
+            size = len(rows)
+        normals, weights = _normals(size, sum(self.widths.values()), rng)
+        draws = {}
+        for name, source in self.team.sources.items():
+            if source.rows is not None:
+                draws[name] = source.rows[rows]
+            elif width := self.widths[name]:
+                draws[name], normals = source.from_normal(normals[:, :width]), normals[:, width:]
+            else:
+                draws[name] = source.random(size, rng)
+        if rows is not None:
+            weights = weights * self.team.weights[rows]
+        return self.team.on(draws, weights * (self.team.weights.sum() / weights.sum()))
+
+
+def _normals(size: int, width: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Normal variates spread too widely, and the weights that make up for it.
+
+    This puts draws far out in the tails, and helps Sobol' points on integrands that grow there.
+    """
+    if not 0 < width <= qmc.Sobol.MAXDIM:
+        return rng.standard_normal((size, width)), np.ones(size)
+    sobol = qmc.Sobol(width, seed=rng)
+    normals = ndtri(sobol.random_base2((size - 1).bit_length())[:size] + 2.0**-31)
+    spread = 1 + min(0.5, 1 / width)
+    weights = np.exp((1 - spread**2) / 2 * ((normals**2).sum(axis=1) - width))
+    return spread * normals, weights

@@ -1,0 +1,82 @@
+"""A team's cost on fresh draws, and what `Team.solve` returns."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from ..checks import Array
+from ..rkhs import Function
+
+if TYPE_CHECKING:
+    from .team import Team
+
+CONFIDENCE = 0.95
+
+
+class Estimate(NamedTuple):
+    """An expected cost, and the ends of its 95% confidence interval."""
+
+    mean: float
+    low: float
+    high: float
+
+    @classmethod
+    def over(cls, replicates: Iterable[tuple[Team, float]], policies: Sequence[Any]) -> Estimate:
+        """Student's interval from the costs of independent replicates of a team, with their weights."""
+        from scipy.special import stdtrit
+
+        costs, shares = np.array([(team.cost(policies), share) for team, share in replicates]).T
+        with np.errstate(all="ignore"):
+            mean, count = float(np.average(costs, weights=shares)), len(costs)
+            error = math.hypot(*(costs - mean) * shares / shares.sum()) * (1 - 1 / count) ** -0.5
+        margin = float(stdtrit(count - 1, (1 + CONFIDENCE) / 2)) * error
+        return cls(mean, mean - margin, mean + margin)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Solution:
+    """The policies that `Team.solve` found, and what they cost.
+
+    Attributes
+    ----------
+    functions : tuple of Function
+        One policy for each agent, in the agents' order.
+    fun : float
+        Their cost on fresh draws, which played no part in fitting or choosing them.
+    interval : (float, float)
+        A 95% confidence interval for their expected cost.
+    training_cost : float
+        Their cost on the draws that they were fitted to, which flatters them.
+    costs : ndarray
+        The lowest held-out cost so far, at the start and after each round of the search.
+    nit, nfev : int
+        Iterations of the discrete gradient method, and passes of the cost, over the whole search.
+    success : bool
+        Whether the cost is finite, and most steps could be solved.
+    converged : bool
+        Whether the search ended because the held-out cost had stopped falling.
+    message : str
+    """
+
+    functions: tuple[Function, ...]
+    fun: float
+    interval: tuple[float, float]
+    training_cost: float
+    costs: Array
+    nit: int
+    nfev: int
+    success: bool
+    converged: bool
+    message: str
+
+    def __repr__(self) -> str:
+        low, high = self.interval
+        return (
+            f"Solution(fun={self.fun:.6g} ± {(high - low) / 2:.2g} on fresh draws, "
+            f"success={self.success}, converged={self.converged}, message={self.message!r})"
+        )
