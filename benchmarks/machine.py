@@ -18,6 +18,10 @@ ONE_THREAD = {
     "XLA_FLAGS": "--xla_cpu_multi_thread_eigen=false",
 }
 
+# glibc reads these as a process starts. Left alone, it returns large arrays to the system or not
+# according to what was freed before, which makes the same call up to ten times slower by chance.
+KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**32)}
+
 
 def hardware() -> str:
     """Describe this machine, without its host name."""

@@ -13,7 +13,7 @@ from asv.config import Config
 from asv.environment import ExistingEnvironment
 from asv.results import Results, get_filename
 
-from benchmarks.machine import ONE_THREAD, ROOT
+from benchmarks.machine import KEEP_MEMORY, ONE_THREAD, ROOT
 from benchmarks.regress.builds import resolve
 from benchmarks.workloads import Workload
 
@@ -25,7 +25,8 @@ FIGURES = {"time_call": "seconds", "peakmem_process": "process_bytes"}
 
 def _python(*args: str | Path, check: bool = False) -> int:
     command = [sys.executable, "-m", *map(str, args)]
-    return subprocess.run(command, cwd=ROOT, env=os.environ | ONE_THREAD, check=check).returncode
+    environment = os.environ | ONE_THREAD | KEEP_MEMORY
+    return subprocess.run(command, cwd=ROOT, env=environment, check=check).returncode
 
 
 def run_suites(workloads: Sequence[Workload], history: str | None) -> pd.DataFrame:

@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from benchmarks import discovery, measure
-from benchmarks.machine import ONE_THREAD
+from benchmarks.machine import KEEP_MEMORY, ONE_THREAD
 from benchmarks.workloads import Workload, find_workloads
 
 TIMEOUT_SECONDS = 600
@@ -49,6 +49,7 @@ class Probe(ProcessPoolExecutor):
     """A new process that imports lqk from the folder `site`."""
 
     def __init__(self, site: Path) -> None:
+        os.environ.update(ONE_THREAD | KEEP_MEMORY)  # for the new process to inherit
         super().__init__(1, get_context("spawn"), initializer=_enter, initargs=(str(site),))
 
     def call(self, function: Callable[..., Result], *args: Any) -> Result:
@@ -61,7 +62,7 @@ class Probe(ProcessPoolExecutor):
 def _enter(site: str) -> None:
     sys.path.insert(0, site)
     # A workload that starts Python must find the same lqk, and not the current folder's.
-    os.environ.update(ONE_THREAD, PYTHONPATH=site, PYTHONSAFEPATH="1")
+    os.environ.update(PYTHONPATH=site, PYTHONSAFEPATH="1")
     faulthandler.enable()
 
 

@@ -244,7 +244,7 @@ def own_kernel(size: int) -> Case:
 
 @workload(
     sizes=(3, 10, 30, 100, 300, 1_000, 10_000),
-    gate=(30,),
+    gate=(300,),
     unit="centres",
     variants=ROUTES,
     **DESCENT,
@@ -256,7 +256,7 @@ def route_gaussian(size: int, variant: bool) -> Case:
 
 
 @workload(
-    sizes=(3, 10, 30, 100, 300, 1_000), gate=(30,), unit="centres", variants=ROUTES, **DESCENT
+    sizes=(3, 10, 30, 100, 300, 1_000), gate=(300,), unit="centres", variants=ROUTES, **DESCENT
 )
 def route_matern(size: int, variant: bool) -> Case:
     """A fit to 3,000 points on the line, with the Matérn kernel."""
