@@ -48,7 +48,7 @@ def restore(problem: Objective, solver: object, result: Result) -> tuple[Iterate
     same_solver = saved["solver"] == type(solver).__name__
     if same_solver and saved["state"] is None:
         raise InputError(
-            f"resume needs the state of {saved['solver']} to be made of numbers, arrays, functions, "
+            f"resume needs the state of {saved['solver']} to be numbers, arrays, functions, "
             "tuples and dicts. To begin a new run from the result's functions, use start="
         )
     run = fresh.run

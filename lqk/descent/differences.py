@@ -14,7 +14,7 @@ from ..rkhs.basis import ArrayMap
 
 EPS = float(np.finfo(float).eps)
 RELATIVE_WIDTH = 3e-6  # about the cube root of EPS, which balances rounding against truncation
-COLLAPSE = 1e-4  # a loss below this share of its peak counts as having fallen to zero
+COLLAPSE = 1e-3  # a loss below this share of its peak counts as having fallen to zero
 
 
 class Limit(NamedTuple):
@@ -64,7 +64,7 @@ class Stencil:
                     distance = max(distance, min(floor, self.distance))
                 self.width = max(RELATIVE_WIDTH * distance or width, finest)
             if 0.1 < self.width / width < 30:
-                self.peak = max(self.peak, size)
+                self.peak = max(self.peak, size, curvature * width * width)
                 break
         else:
             self.width = 0.0
@@ -88,8 +88,8 @@ def _fit(
     fits, units = [], np.broadcast_to(units, values.shape[1])
     for a, unit in enumerate(units):
         above, below = nudge(values, a, width * unit), nudge(values, a, -width * unit)
-        columns = (each[:, a].copy() for each in (values, above, below))
-        fits.append(_parabolas(*columns, losses, loss(above), loss(below), weights))
+        middle, high, low = (each[:, a].copy() for each in (values, above, below))
+        fits.append(_parabolas(middle, high, low, losses, loss(above), loss(below), weights))
     slopes, bends, sizes, steepness, curvature = (
         np.array(part) for part in zip(*fits, strict=True)
     )

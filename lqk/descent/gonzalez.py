@@ -143,7 +143,7 @@ def _conjugate_gradients(
         previous = math.inf
         for _ in range(min(5 * len(right), 500)):
             preconditioned = precondition(remainder)
-            energy = remainder @ preconditioned
+            energy = float(remainder @ preconditioned)
             direction, previous = preconditioned + energy / previous * direction, energy
             image = product(direction) + ridge * direction
             if not (curvature := direction @ image) > 0:

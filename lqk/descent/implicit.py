@@ -25,6 +25,11 @@ class Candidate(NamedTuple):
     error: float
     """rate · |residual|, in the units of the step."""
 
+    @property
+    def along(self) -> float:
+        """|residual · step|, which is the error in identity (9)."""
+        return abs(float(self.residual @ self.trial.step))
+
 
 class Equation:
     """`step = -rate * block.discrete_derivative(step)`."""
@@ -65,7 +70,7 @@ class Equation:
         return candidate.trial.size + self._inherited(candidate)
 
     def _inherited(self, candidate: Candidate) -> float:
-        """A loss that falls to zero, like `1 - cos h`, may keep the rounding error it began with."""
+        """A loss that falls to zero, like `1 - cos h`, may keep its first rounding error."""
         peak = self.block.memory.stencil.peak
         return peak if candidate.trial.size < COLLAPSE * peak else 0.0
 
@@ -75,7 +80,7 @@ class Equation:
             return 0.0
         gain = candidate.norm * candidate.norm / self.rate + 1e-8 * self.size(candidate)
         whole = candidate.error / (candidate.norm + self.allowance(candidate) / 1e-6 or math.nan)
-        along = 4 * abs(candidate.residual @ candidate.trial.step) / (gain or math.nan)
+        along = 4 * candidate.along / (gain or math.nan)
         return along if along > whole else whole
 
     def is_solved(self, candidate: Candidate) -> bool:
@@ -83,7 +88,7 @@ class Equation:
             return True
         # Within rounding error of a root, go on only while (9) is still in doubt.
         return candidate.error <= self.rate * candidate.trial.noise and (
-            abs(candidate.residual @ candidate.trial.step)
+            candidate.along
             <= 1e-7 * candidate.norm * candidate.norm / self.rate + 1e-15 * abs(self.block.cost)
         )
 

@@ -19,15 +19,17 @@ from ..checks import Array
 from ..rkhs.basis import ArrayMap
 from .implicit import Candidate, Equation
 
-MAX_STEPS = 1000
+MAX_STEPS = 500
 MAX_LINE_SEARCH = 60
+MAX_JUMPS = 5  # line searches that find the slope jumping past zero, as no smooth loss makes it
 
 
 def newton(equation: Equation, current: Candidate, steps: int = MAX_STEPS) -> Candidate:
     """The best candidate reached from `current`, giving up after `steps` unless a root is near."""
-    best, least, idle, shift = current, equation.relative_residual(current), 0, 0.0
+    best, least = current, equation.relative_residual(current)
+    idle, jumps, shift = 0, 0, 0.0
     solve: ArrayMap | None = None
-    for count in range(MAX_STEPS):
+    for count in range(2 * steps):
         if equation.is_solved(current):
             return current
         if not math.isfinite(current.error) or (
@@ -41,14 +43,15 @@ def newton(equation: Equation, current: Candidate, steps: int = MAX_STEPS) -> Ca
         if count == 0:
             gap = direction + current.residual / equation.ridge
             equation.block.memory.needs_newton = bool(gap @ gap > 0.1**2 * (direction @ direction))
-        following = _line_search(equation, current, direction)
+        following, smooth = _line_search(equation, current, direction)
+        jumps += not smooth
         if shift or not following.error < equation.block.refresh * current.error:
             solve = None
         residual = equation.relative_residual(following)
         idle = 0 if residual < 0.5 * least or least > equation.tolerance else idle + 1
         if not least <= residual:
             best, least = following, residual
-        if following is current or idle == 3:
+        if following is current or idle == 3 or jumps == MAX_JUMPS:
             break
         current = following
     return best
@@ -68,19 +71,19 @@ def _factorise(
     return None, np.zeros_like(at.residual), 0.0
 
 
-def _line_search(equation: Equation, start: Candidate, direction: Array) -> Candidate:
-    """Step to near a minimum of the potential along `direction`."""
-    initial = start.residual @ direction
+def _line_search(equation: Equation, start: Candidate, direction: Array) -> tuple[Candidate, bool]:
+    """Step to near a minimum of the potential along `direction`, and say if one was found."""
+    initial = float(start.residual @ direction)
     low, low_slope, lowest = 0.0, initial, start
     high, high_slope = math.inf, math.nan
     length = _first_length(equation, start, direction)
     for _ in range(MAX_LINE_SEARCH if initial < 0 else 0):
         candidate = equation.at(start.trial.step + length * direction)
-        slope = candidate.residual @ direction
+        slope = float(candidate.residual @ direction)
         if candidate.error < 0.1 * start.error or 0.7 * initial <= slope <= -0.3 * initial:
-            return candidate
+            return candidate, True
         if start.error <= equation.allowance(start):  # the slope is only rounding error
-            return candidate if math.isfinite(candidate.error) else start
+            return (candidate if math.isfinite(candidate.error) else start), True
         if slope < 0:
             low, low_slope, lowest = length, slope, candidate
         else:
@@ -90,7 +93,7 @@ def _line_search(equation: Equation, start: Candidate, direction: Array) -> Cand
         else:
             share = low_slope / (low_slope - high_slope) if math.isfinite(high_slope) else 0.0
             length = low + min(max(share, 0.2), 0.8) * (high - low)
-    return lowest
+    return lowest, False
 
 
 def _first_length(equation: Equation, start: Candidate, direction: Array) -> float:

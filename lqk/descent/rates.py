@@ -33,7 +33,7 @@ def cycle(*rates: float) -> Cycle:
 
 def as_rate(rate: object) -> Rate:
     """Check a `rate` argument."""
-    if isinstance(rate, Iterable) and not isinstance(rate, str) and getattr(rate, "ndim", 1):
+    if isinstance(rate, Iterable) and not isinstance(rate, str) and getattr(rate, "ndim", 1) != 0:
         return tuple(_as_schedule(each) for each in rate)
     return _as_schedule(rate)
 

@@ -31,7 +31,7 @@ class Trace:
         self.state: dict[int, Any] = {}
         """The solver's own state, which a resumed run gets back."""
         self._first_size = _size(iterate)
-        self._rows: list[list[tuple[float, ...]]] = []
+        self._rows: list[Sequence[Sequence[float]]] = []
         self._ending: tuple[str, str] | None = None
 
     @property

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from numba import njit
+from numpy.typing import NDArray
 from scipy.special import factorial, gammainc
 
 from ..checks import Array
@@ -91,7 +92,7 @@ class MarkovBasis(Basis):
         embedded[split] = np.einsum("kab,ka->kb", self.inputs[split], costates)
         return embedded.ravel()
 
-    def _costates(self, blocks: Array, points: Array, later: Array) -> Array:
+    def _costates(self, blocks: Array, points: Array, later: NDArray[np.intp]) -> Array:
         """The weights of the g_a, counted back from each point, that give the input before it."""
         beyond = later == len(self.knots)
         later = np.where(beyond, 0, later)
@@ -124,7 +125,7 @@ class MarkovBasis(Basis):
 
 
 class _MarkovDesign(Design):
-    def __init__(self, basis: MarkovBasis, knot_of_point: Array) -> None:
+    def __init__(self, basis: MarkovBasis, knot_of_point: NDArray[np.intp]) -> None:
         self.basis, self.knot_of_point = basis, knot_of_point
 
     def values(self, coordinates: Array) -> Array:
@@ -151,7 +152,7 @@ class _MarkovDesign(Design):
         return factor
 
     def _per_knot(self, weights: Array) -> Array:
-        return np.bincount(self.knot_of_point, weights, len(self.basis.knots))
+        return np.asarray(np.bincount(self.knot_of_point, weights, len(self.basis.knots)), float)
 
 
 @_compiled

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.linalg import solve_triangular
 from scipy.linalg.lapack import dpotrf, dpotrs, dpstrf
 
@@ -120,7 +121,7 @@ class PivotedBasis(Basis):
             self.cholesky, sections, lower=True, overwrite_b=True, check_finite=False
         ).T
 
-    def _misses(self, points: Array) -> Array:
+    def _misses(self, points: Array) -> NDArray[np.bool]:
         """Whether each point's section is farther from this span than rounding explains."""
         spanned = in_chunks(
             lambda chunk: (self._features(chunk) ** 2).sum(axis=1), points, self.size

@@ -20,6 +20,8 @@ class _Radial(Kernel):
     def __post_init__(self) -> None:
         given = self.length_scale
         scales = tuple(positive("length_scale", s) for s in (given if np.ndim(given) else [given]))  # type: ignore[union-attr]
+        if not all(1e-100 < scale < 1e100 for scale in scales):
+            raise InputError(f"length_scale must lie between 1e-100 and 1e100; received {given!r}")
         object.__setattr__(self, "length_scale", scales[0] if len(scales) == 1 else scales)
 
     def diagonal(self, points: Array) -> Array:

@@ -61,7 +61,7 @@ class Blockwise(VectorKernel):
             centers = even_centers(centers, points.min(), points.max()) if spread else centers
             centers = _pairs(as_points("centers", centers), self.source.n)
         # Each component is measured by its own size, so that none is dropped for its units.
-        times = np.linspace(*self.source.horizon, 33)
+        times = even_centers(32, *self.source.horizon)
         squares = self.source.diagonal(times).diagonal(axis1=1, axis2=2).max(axis=0)
         entries = Entries(self.source, np.sqrt(np.where(squares > 0, squares, 1.0)))
         scalar = entries.zero(_pairs(points, self.source.n), centers)

@@ -1,0 +1,152 @@
+"""Every basis against the Gram matrix that it never forms."""
+
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.special import gamma, kv
+
+import lqk
+from lqk.rkhs import Independent
+
+LINE = [
+    lqk.Gaussian(1.0),
+    lqk.Gaussian(0.37),
+    *(lqk.Matern(0.8, nu) for nu in (0.5, 1.5, 2.5)),
+    lqk.Linear(2.0, bias=0.5),
+    lqk.Gaussian(1.0) + 2 * lqk.Matern(1.0) * lqk.Linear(5.0),
+    lqk.LowRank.approximate(lqk.Gaussian(2.0), np.linspace(-6, 6, 50), 8),
+]
+SPACE = [
+    lqk.Gaussian((1.0, 2.0, 0.5)),
+    lqk.Matern(1.5, 1.5),
+    lqk.Linear(),
+    lqk.Gaussian(1.0).on(lqk.Affine([1.0, -1.0, 0.5])),
+]
+CASES = [(kernel, ()) for kernel in LINE] + [(kernel, (3,)) for kernel in SPACE]
+every_kernel = pytest.mark.parametrize(("kernel", "shape"), CASES, ids=repr)
+
+
+def draw(seed, count, shape=()):
+    rng = np.random.default_rng(seed)
+    return 2 * rng.standard_normal((count, *shape)), rng.standard_normal(count)
+
+
+def test_the_formulas():
+    a, b = np.array([0.0, 0.3, 2.0]), np.array([-1.0, 0.7])
+    gaps = np.abs(a[:, None] - b)
+    assert_allclose(lqk.Gaussian(2.0)(a, b), np.exp(-(gaps**2) / 4), rtol=1e-15)
+    for nu in (0.5, 1.5, 2.5):
+        r = np.sqrt(2 * nu) * gaps / 2
+        assert_allclose(lqk.Matern(2.0, nu)(a, b), 2 ** (1 - nu) / gamma(nu) * r**nu * kv(nu, r))
+    assert lqk.Gaussian()(0, 1) == np.exp(-1)
+    assert lqk.Linear(2.0, 3.0)(4, 5) == 8
+
+
+@every_kernel
+def test_kernels_are_symmetric_and_positive_semidefinite(kernel, shape):
+    points, _ = draw(0, 40, shape)
+    gram = kernel(points, points)
+    assert_allclose(gram, gram.T, atol=1e-13)
+    assert np.linalg.eigvalsh(gram).min() > -1e-12 * gram.max()
+    assert_allclose(kernel.diagonal(points), gram.diagonal())
+
+
+@every_kernel
+def test_functions_agree_with_their_kernel_expansions(kernel, shape):
+    (a, v), (b, w), (at, _) = draw(1, 12, shape), draw(2, 9, shape), draw(3, 50, shape)
+    f, g = kernel.function(a, v), kernel.function(b, w)
+    assert_allclose(f(3 * at), kernel(3 * at, a) @ v, atol=1e-11)
+    assert_allclose((f - 2 * g)(at), kernel(at, a) @ v - 2 * kernel(at, b) @ w, atol=1e-9)
+    assert f.inner(g) == pytest.approx(v @ kernel(a, b) @ w, abs=1e-10)
+    assert f.norm() ** 2 == pytest.approx(v @ kernel(a, a) @ v, abs=1e-10)
+    assert f.inner(kernel.section(at[0])) == pytest.approx(f(at[:1])[0], abs=1e-10)
+    assert_allclose(pickle.loads(pickle.dumps(f))(at), f(at))
+
+
+@every_kernel
+def test_newton_systems_agree_with_dense_solves(kernel, shape):
+    points, curvature = draw(4, 30, shape)
+    points[5] = points[6]
+    basis = kernel.exact_basis(points)
+    design = basis.at(points)
+    features = np.array([design.values(unit) for unit in np.eye(basis.size)]).T
+    matrix, right = features.T * curvature @ features, draw(5, basis.size)[1]
+    lowest = np.linalg.eigvalsh(matrix).min()
+    assert_allclose(features @ features.T, kernel(points, points), atol=1e-11)
+    assert_allclose(design.adjoint(curvature), curvature @ features, atol=1e-12)
+    solve = design.hessian(curvature)(0.1 - lowest)
+    assert_allclose((matrix + (0.1 - lowest) * np.eye(basis.size)) @ solve(right), right, atol=1e-9)
+    assert design.hessian(curvature)(-0.1 - lowest) is None
+
+
+@pytest.mark.parametrize("kernel", LINE[:5], ids=repr)
+def test_clusters_far_apart_and_points_nearly_equal_keep_every_digit(kernel):
+    points = np.array([-1e9, -1e9 + 0.5, 0, 1e-13, 1e-6, 17.0, 40.0, 1e7 + 0.1])
+    weights, at = draw(6, 8)[1], np.add.outer(points, [-30, -4.5, -0.3, 0, 1e-14, 0.2, 6]).ravel()
+    f = kernel.function(points[::2], weights[::2]) + kernel.function(points[1::2], weights[1::2])
+    assert_allclose(f(at), kernel(at, points) @ weights, atol=1e-14)
+    assert f(1e200) == 0
+
+
+def test_functions_on_centres_mix_with_exact_ones():
+    for kernel in LINE[0], LINE[3], LINE[5]:
+        basis = kernel.zero(np.array([0.0, 5.0]), centers=20).basis
+        f = lqk.Function(basis, basis.at(np.array([1.0])).adjoint(np.ones(1)))
+        assert (f + kernel.section(9.0))(8.0) == pytest.approx(kernel(8, 1) + kernel(8, 9))
+
+
+def test_the_offset_is_outside_the_norm():
+    f = lqk.Gaussian().section(1.0)
+    shifted = f.with_offset(lqk.identity)
+    assert_allclose(shifted([[1, 100]]), [[2, 100]])
+    assert shifted.norm() == pytest.approx(1)
+    assert ((shifted + f) - shifted)(1) == pytest.approx(1)
+    for refused in (lambda: shifted + shifted, lambda: 2 * shifted, lambda: f - shifted):
+        with pytest.raises(lqk.InputError, match="offset"):
+            refused()
+
+
+def test_vector_kernels_reproduce():
+    system = lqk.LinearSystem(F=[[0, 1], [-1, 0]], G=[[0], [1]], H=[[1, 0]], R=1, Pi0=np.eye(2))
+    times, weights = np.array([0.2, 0.9, 1.5]), draw(7, 6)[1]
+    for source in Independent(lqk.Gaussian(), (1.0, 1e3)), lqk.TrajectoryKernel(system, (0, 2)):
+        f = lqk.rkhs.as_kernel(source).function(times, weights.reshape(3, 2))
+        assert_allclose(f(times + 0.1).ravel(), source.gram(times + 0.1, times) @ weights)
+        assert f.norm() ** 2 == pytest.approx(weights @ source.gram(times, times) @ weights)
+
+
+@pytest.mark.parametrize("kernel", [LINE[0], LINE[4], LINE[6]], ids=repr)
+def test_any_array_like_will_do(kernel):
+    f, points = kernel.function([0, 1, 2], (1, -1, 2)), np.arange(6.0)
+    points.flags.writeable = False
+    for given in (points[::2], [0, 2, 4], np.float32([0, 2, 4]), np.array([0, 2, 4])):
+        assert_allclose(f(given), kernel(given, [0, 1, 2]) @ [1, -1, 2], atol=1e-12)
+    assert f([]).shape == (0,)
+    assert kernel([], [1.0]).shape == (0, 1)
+
+
+@pytest.mark.parametrize(
+    ("call", "name"),
+    [
+        (lambda: lqk.Gaussian(0), "length_scale"),
+        (lambda: lqk.Gaussian(np.nan), "length_scale"),
+        (lambda: lqk.Gaussian(1e-200), "length_scale"),
+        (lambda: lqk.Gaussian((1, 2))([1.0], [2.0]), "length_scale"),
+        (lambda: lqk.Matern(1, nu=2), "nu"),
+        (lambda: lqk.Gaussian()([[1, 2]], [1]), "dimension"),
+        (lambda: lqk.Gaussian().section(0)([np.inf]), "points"),
+        (lambda: lqk.Gaussian().function([0, 1], [1]), "weights"),
+        (lambda: lqk.Gaussian().function([], []), "centers"),
+        (lambda: lqk.Gaussian().section(1e300), "length_scale"),
+        (lambda: lqk.Gaussian().function(np.arange(1e5) * 100, np.ones(10**5)), "limit"),
+        (lambda: lqk.Gaussian().section(0) + lqk.Gaussian(2).section(0), "same space"),
+        (lambda: -1 * lqk.Gaussian(), "positive"),
+        (lambda: lqk.rkhs.as_kernel(lambda a, b: np.abs(a - b)).function([0, 1], [1, 1]), "semi"),
+        (lambda: lqk.rkhs.as_kernel(lambda a, b: a)([0, 1], [0, 1]), "broadcast"),
+    ],
+)
+def test_bad_input_is_named(call, name):
+    with pytest.raises(lqk.InputError, match=name):
+        call()
