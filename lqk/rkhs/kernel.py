@@ -13,10 +13,11 @@ from numpy.typing import ArrayLike
 from ..checks import Array, InputError, array, count, positive
 from .basis import ArrayMap, Basis
 from .function import Function
-from .pivoted import PivotedBasis
+from .pivoted import PivotedBasis, in_chunks
 from .points import as_points, dimension, same_fields
 
 MAX_CENTERS = 1_000_000
+MAX_GRAM_ENTRIES = 1_000_000_000
 Centers = int | ArrayLike | None
 
 
@@ -49,7 +50,11 @@ class Kernel(ABC):
             raise InputError(
                 f"a and b must be points of one dimension; received {left.shape} and {right.shape}"
             )
-        return self.gram(left, right).reshape(np.shape(a)[:1] + np.shape(b)[:1])[()]
+        if len(left) * len(right) > MAX_GRAM_ENTRIES:
+            raise InputError(f"a and b are limited to {MAX_GRAM_ENTRIES:,} pairs of points")
+        return in_chunks(lambda rows: self.gram(rows, right), left, len(right)).reshape(
+            np.shape(a)[:1] + np.shape(b)[:1]
+        )[()]
 
     def function(self, centers: ArrayLike, weights: ArrayLike) -> Function:
         """The function `Σ weights_i K(centers_i, ·)`."""

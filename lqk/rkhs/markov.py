@@ -20,7 +20,7 @@ from scipy.special import factorial, gammainc
 
 from ..checks import Array
 from .basis import ArrayMap, Basis, Design, SizeLimitError
-from .pivoted import PivotedBasis
+from .pivoted import PivotedBasis, in_chunks
 
 if TYPE_CHECKING:
     from .radial import Matern
@@ -73,7 +73,7 @@ class MarkovBasis(Basis):
             forced = self._gramians(since)[:, -1] * self._costates(blocks, points, later)
             return self.gain * (free + forced).sum(axis=1)
 
-        return evaluate
+        return lambda points: in_chunks(evaluate, points, self.order**2)
 
     def join(self, other: Basis) -> MarkovBasis:
         assert isinstance(other, MarkovBasis | PivotedBasis)

@@ -25,7 +25,7 @@ RANK_TOLERANCE = 1e-14  # of the kernel's diagonal: a smaller squared distance i
 MAX_RANK = 12_000
 MAX_ENTRIES = 250_000_000  # of a design matrix, which is then 2 GB
 BATCH = 1_500  # candidates factorised at once
-EVALUATION_ENTRIES = 250_000  # of a kernel matrix that is used once, so that it stays in cache
+EVALUATION_ENTRIES = 50_000  # of a kernel matrix that is used once, so that it stays in cache
 
 
 class PivotedBasis(Basis):
@@ -116,7 +116,7 @@ class PivotedBasis(Basis):
         )
 
     def _features(self, points: Array) -> Array:
-        sections = self.kernel.gram(points, self.pivots).T
+        sections = in_chunks(lambda rows: self.kernel.gram(rows, self.pivots), points, self.size).T
         return solve_triangular(
             self.cholesky, sections, lower=True, overwrite_b=True, check_finite=False
         ).T
@@ -170,10 +170,15 @@ def ridge_solvers(matrix: Array) -> Callable[[float], ArrayMap | None]:
 
 def in_chunks(function: ArrayMap, points: Array, columns: int) -> Array:
     """Apply a function that makes a matrix with `columns` columns, a few rows at a time."""
-    rows = max(EVALUATION_ENTRIES // columns, 256)
-    return np.concatenate(
-        [function(points[i : i + rows]) for i in range(0, len(points) or 1, rows)]
-    )
+    rows = max(EVALUATION_ENTRIES // (columns or 1), 64)
+    first = function(points[:rows])
+    if len(points) <= rows:
+        return first
+    result = np.empty((len(points), *first.shape[1:]))
+    result[:rows] = first
+    for start in range(rows, len(points), rows):
+        result[start : start + rows] = function(points[start : start + rows])
+    return result
 
 
 def check_size(points: int, rank: int) -> None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..checks import Array, InputError, positive
 from .basis import ArrayMap, Basis, Design
@@ -21,6 +22,9 @@ class VectorKernel(Kernel):
 
     @abstractmethod
     def zero(self, points: Array, centers: Centers = None, size: int = 1) -> Function: ...
+
+    def __call__(self, a: ArrayLike, b: ArrayLike) -> Array:
+        return self.gram(as_points("a", a), as_points("b", b))
 
     def exact_basis(self, points: Array) -> Basis:
         return self.zero(points).basis
