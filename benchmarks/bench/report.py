@@ -72,8 +72,8 @@ def _summary(workload: Workload, results: pd.DataFrame) -> dict[str, Any]:
         "largest size": f"{workload.sizes[-1]:,} {workload.unit}",
         "seconds": float(f"{time.get(workload.sizes[-1], float('nan')):.3g}"),
         "MB": round(memory.get(workload.sizes[-1], float("nan")) / 1e6, 2),
-        "time exponent": round(scaling.exponent(time), 2),
-        "memory exponent": round(scaling.exponent(memory), 2),
+        "time exponent": round(scaling.exponent(time), 2) + 0.0,  # never "-0"
+        "memory exponent": round(scaling.exponent(memory), 2) + 0.0,
     }
 
 

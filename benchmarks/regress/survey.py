@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from statistics import median
 
 from benchmarks import discovery
 from benchmarks.machine import ROOT
@@ -52,12 +53,12 @@ def times(site: Path, readings: Sequence[Reading]) -> dict[str, tuple[float, flo
 def _interleave(
     site: Path, readings: Sequence[Reading], rounds: int
 ) -> dict[str, tuple[float, float]]:
-    best = {}
+    medians = {}
     with Probe(site) as base, Probe(ROOT) as head:
         for reading in readings:
             samples: dict[Probe, list[float]] = {base: [], head: []}
             for turn in range(rounds):
                 for probe in (head, base) if turn % 2 else (base, head):
                     samples[probe].append(probe.call(sample, reading.name, reading.size))
-            best[reading.key] = min(samples[base]), min(samples[head])
-    return best
+            medians[reading.key] = median(samples[base]), median(samples[head])
+    return medians
