@@ -187,7 +187,7 @@ def _smooth(
     states, total = [start], np.zeros((gains.shape[1], start.shape[1]))
     for block in np.split(gains, len(gains) // stride):
         path, increments = zip(*(next(simulation) for _ in block), strict=True)
-        total += np.hstack(block) @ np.vstack(increments)
+        total += np.hstack(list(block)) @ np.vstack(increments)
         states.append(path[-1])
     return np.array(states), total.reshape(2, MARKS, *start.shape)
 

@@ -29,7 +29,7 @@ def run(
     model, rng = system(), np.random.default_rng(checks.count("seed", seed, least=0))
     m, times = Matrices.of(model), np.linspace(*ends_of(horizon), GRID)
     n, chosen = len(m.F), np.sort(rng.choice(GRID, count, replace=False))
-    observe, prior = np.kron(np.eye(GRID)[chosen], m.H), m.prior_covariance(times)
+    observe, prior = np.kron(np.eye(GRID)[chosen], m.H).astype(float), m.prior_covariance(times)
     truth = root(prior) @ rng.standard_normal(len(prior))
     y = observe @ truth + np.sqrt(variance) * rng.standard_normal(len(observe))
     noise = variance * np.eye(len(y))
@@ -50,7 +50,7 @@ def run(
         "Gaussian-process regression": kernel.apply(
             times[chosen], (weights @ outputs).reshape(count, n), at=times
         ),
-        "Least squares": _least_squares(m, times[1] - times[0], observe, y, variance),
+        "Least squares": _least_squares(m, float(times[1] - times[0]), observe, y, variance),
     }
 
     spread = 2 * np.sqrt(posterior.cov[:, 0, 0].clip(0))

@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 from numpy.polynomial import legendre
-from scipy.linalg import block_diag, null_space
+from scipy.linalg import block_diag, inv, null_space, solve
 
 import lqk
 from lqk import checks
@@ -41,7 +41,7 @@ def run(
         times = np.r_[horizon[0], grid.times, horizon[1]]
         smoothed = smooth_record(model, times, partial(record, outputs=len(m.H)), Sigma_T=terminal)
         exact, y = smoothed.mean[1:-1], record(grid.times, len(m.H))
-        precision = np.linalg.inv(m.R)
+        precision = inv(m.R)
         image = y @ (precision @ m.H @ np.linalg.pinv(m.S, 1e-12) @ m.H.T @ precision)
         whole, inside = grid.square(y, precision), grid.square(image, m.R)
         outside = grid.square(y @ precision - image, m.R)
@@ -155,7 +155,7 @@ class _Grid:
     @classmethod
     def on(cls, start: float, end: float, count: int) -> _Grid:
         nodes = legendre.leggauss(count)[0]
-        cardinal = np.linalg.inv(legendre.legvander(nodes, count - 1))
+        cardinal = inv(legendre.legvander(nodes, count - 1))
         integral = legendre.legval(nodes, legendre.legint(cardinal, lbnd=-1)).T
         return cls(*gauss(start, end, count), integral * (end - start) / 2)
 
@@ -163,7 +163,7 @@ class _Grid:
         return float(self.weights @ ((values @ weight) * values).sum(axis=1))
 
     def form(self, weight: Array) -> Array:
-        return np.kron(np.diag(self.weights), weight)
+        return np.kron(np.diag(self.weights), weight).astype(np.float64)
 
     def marks(self, problem: int) -> Array:
         return (np.arange(len(self.times)) % 4 + 1) == problem
@@ -175,7 +175,7 @@ class _Grid:
         count, n = len(self.times), len(F)
         integral = self.weights - self.integral if backwards else self.integral
         sources = np.hstack([np.tile(start, (count, 1)), np.kron(integral, B)])
-        path = np.linalg.solve(np.eye(count * n) - np.kron(integral, F), sources)
+        path = solve(np.eye(count * n) - np.kron(integral, F), sources)
         return path, np.hstack([start, np.kron(self.weights, B)]) + np.kron(self.weights, F) @ path
 
 
@@ -185,7 +185,7 @@ def _stochastic(m: Matrices, terminal: Array, grid: _Grid, y: Array) -> tuple[Ar
     white = np.r_[np.ones(n), np.repeat(1 / roots, m.B.shape[1])]
     path, end = (part * white for part in grid.flow(m.F, root(m.Pi0), m.B))
     # The measurements, whitened: the record's coordinates, then "x(T) = 0".
-    whiten = np.kron(np.diag(roots), np.linalg.inv(root(m.R)))
+    whiten = np.kron(np.diag(roots), inv(root(m.R)))
     signal = np.vstack([whiten @ np.kron(np.eye(len(y)), m.H) @ path, root(terminal) @ end])
     observed = np.r_[whiten @ y.ravel(), np.zeros(n)]
     Y, X = np.hstack([signal, np.eye(len(signal))]), np.pad(path, [(0, 0), (0, len(signal))])
@@ -200,11 +200,11 @@ def _stochastic(m: Matrices, terminal: Array, grid: _Grid, y: Array) -> tuple[Ar
 
 def _primal(m: Matrices, terminal: Array, grid: _Grid, y: Array) -> tuple[Array, float, float]:
     """Solve (ii). Return the trajectory, the optimal value, and L_x there."""
-    n, precision = len(m.F), np.linalg.inv(m.R)
+    n, precision = len(m.F), inv(m.R)
     path, end = grid.flow(m.F, root(m.Pi0), m.B)
     effort = block_diag(np.eye(n), grid.form(np.eye(m.B.shape[1]))) + end.T @ terminal @ end
     pull = path.T @ grid.form(m.H.T @ precision) @ y.ravel()
-    best = np.linalg.solve(effort + path.T @ grid.form(m.S) @ path, pull)
+    best = solve(effort + path.T @ grid.form(m.S) @ path, pull)
     x = (path @ best).reshape(-1, n)
     return x, -pull @ best, best @ effort @ best + grid.square(y - x @ m.H.T, precision)
 
@@ -215,6 +215,6 @@ def _dual(m: Matrices, terminal: Array, grid: _Grid, image: Array) -> tuple[Arra
     path, start = grid.flow(m.F.T, root(terminal), m.H.T, backwards=True)
     norm = block_diag(np.eye(n), grid.form(m.R)) + start.T @ m.Pi0 @ start
     pull = np.r_[np.zeros(n), grid.form(m.R) @ image.ravel()]
-    best = np.linalg.solve(norm + path.T @ grid.form(m.N) @ path, pull)
+    best = solve(norm + path.T @ grid.form(m.N) @ path, pull)
     x = grid.flow(m.F, m.Pi0, m.N)[0] @ np.r_[start @ best, path @ best]
     return x.reshape(-1, n), best[n:].reshape(image.shape), -pull @ best

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.polynomial import legendre
 from scipy.integrate import solve_ivp
+from scipy.linalg import solve
 
 import lqk
 from lqk import checks
@@ -33,7 +34,7 @@ def run(
         raise InputError(
             f"estimate_at must lie inside the horizon, and direction have {K.n} entries"
         )
-    least = aim @ K(s, s) @ aim
+    least = float(aim @ K(s, s) @ aim)
 
     def optimal(t: Array) -> Array:
         return aim @ K.gain(s, t)
@@ -119,7 +120,7 @@ def run(
                         [
                             Line("variances", "size", "adjoint", hue="change"),
                             Points("variances", "size", "definition", hue="change"),
-                            Rule(y=float(least), label="λ̄·K(s, s) λ̄"),
+                            Rule(y=least, label="λ̄·K(s, s) λ̄"),
                         ],
                         title="Any change costs variance",
                         xlabel="size of the change to Ŝ",
@@ -167,5 +168,5 @@ def _covariance_form(
     tried = np.pad(gains(times).reshape(len(noise), -1), [(0, 0), (1, 0)])
     errors = -increments.T @ tried
     errors[:, 0] = target
-    best = np.linalg.solve(increments @ cov @ increments.T + noise, increments @ (cov @ target))
+    best = solve(increments @ cov @ increments.T + noise, increments @ (cov @ target))
     return errors.T @ cov @ errors + tried.T @ noise @ tried, times, best.reshape(len(times), -1)

@@ -34,7 +34,9 @@ def run(system: Callable[..., lqk.LinearSystem], horizon: list, Sigma_T: list) -
             _formula(dual, m.Pi0, -marks[2], -marks[3], -T, -t0),
         ),
     }
-    curves, products, entries, claims = [], [], [], []
+    curves: list[dict] = []
+    products: list[dict] = []
+    entries, claims = [], []
     for name, (kernel, path, formula) in spaces.items():
         found = np.array(
             [

@@ -57,7 +57,7 @@ def ends_of(horizon: ArrayLike) -> tuple[float, float]:
     """Return a checked horizon."""
     ends = checks.array("horizon", horizon)
     if ends.shape != (2,) or ends[0] >= ends[1]:
-        raise InputError(f"horizon must be [t0, T] with t0 < T; received {horizon}")
+        raise InputError(f"horizon must be [t0, T] with t0 < T; received {horizon!r}")
     return float(ends[0]), float(ends[1])
 
 

@@ -63,6 +63,28 @@ def test_hard_systems_match_high_precision_in_any_units_and_origin(name):
         assert max(map(error, flows.Sigma(times[:-1]) * units, Sigma[:-1])) < 1e-10
 
 
+@pytest.mark.parametrize("G", [[[1], [0.5]], I2])
+@pytest.mark.parametrize("dual", [False, True])
+def test_a_nearly_exact_sensor_of_a_mixture_costs_no_digits(G, dual):
+    F, G, H = np.array(SADDLE), np.array(G), np.array([[3e6, 1e6]])
+    F, G, H = (F.T, H.T, G.T) if dual else (F, G, H)
+    times, R = np.array([0, 5e-5, 5.01e-5, 1e-4]), np.eye(len(H))
+    K, Lambda, Pi, Sigma = shoot(F, G, H, R, I2, I2, (0, 1e-4), times, digits=700)
+    problem = LinearSystem(F, G, H, R=R, Pi0=1), (0, 1e-4), I2
+    assert error(TrajectoryKernel(*problem)(times, times), K) < 1e-12
+    assert error(InformationKernel(*problem)(times, times), Lambda) < 1e-12
+    assert error(RiccatiFlows(*problem).Pi(times), Pi) < 1e-12
+    assert error(RiccatiFlows(*problem).Sigma(times), Sigma) < 1e-12
+
+
+def test_a_result_that_rounding_the_prior_would_overturn_is_refused():
+    system = LinearSystem(np.diag([1, 0.5]), Q=0, R=1, Pi0=np.ones((2, 2)))
+    with pytest.raises(InputError, match="ill-conditioned"):
+        TrajectoryKernel(system, (0, 80))
+    with pytest.raises(InputError, match="ill-conditioned"):
+        RiccatiFlows(system, (0, 80)).Pi(np.linspace(0, 80, 500))
+
+
 def test_a_stationary_process_has_the_exponential_kernel_on_a_long_horizon():
     kernel = TrajectoryKernel(LinearSystem(F=-2, H=0, Q=4, R=1, Pi0="stationary"), (0, 1e9))
     times = 5e8 + np.array([0, 0.25, 3, 40])

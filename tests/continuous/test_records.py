@@ -90,6 +90,23 @@ def test_arrays_are_read_as_straight_lines_or_as_increments(estimator, F):
     np.testing.assert_allclose(found.mean, stairs.mean, atol=1e-12)
 
 
+@pytest.mark.parametrize("Pi0", ["diffuse", 1])
+def test_results_do_not_depend_on_whether_a_precise_sensor_reads_a_state_or_a_mixture(Pi0):
+    F, T, R = np.array([[0, 1], [-4, -0.4]]), np.array([[1, 2], [0, 1]]), 1e-12
+    back = np.linalg.inv(T)
+    mixed = LinearSystem(F, H=T[0], R=R, Pi0=Pi0)
+    plain = LinearSystem(T @ F @ back, T, [1, 0], R=R, Pi0=T @ T.T if Pi0 == 1 else Pi0)
+    for estimator in filter_record, smooth_record:
+        found, expected = (estimator(system, TIMES, record(TIMES)) for system in (mixed, plain))
+        np.testing.assert_allclose(found.mean[1:] @ T.T, expected.mean[1:], atol=1e-9)
+        np.testing.assert_allclose(T @ found.cov[1:] @ T.T, expected.cov[1:], atol=1e-11)
+    push = np.array([1.0, -2])
+    found = solve_boundary_problem(mixed, HORIZON, TIMES, l_mu=push, l_nu=push)
+    expected = solve_boundary_problem(plain, HORIZON, TIMES, l_mu=T @ push, l_nu=back.T @ push)
+    np.testing.assert_allclose(found.mu @ T.T, expected.mu, atol=1e-10)
+    np.testing.assert_allclose(found.nu @ back, expected.nu, atol=1e-9)
+
+
 @pytest.mark.parametrize(("origin", "unit"), [(0, 1), (1.7e9, 1e-9), (-50, 1e9)])
 def test_a_noise_free_line_is_recovered_from_a_diffuse_prior(origin, unit):
     system = LinearSystem([[0, 1], [0, 0]], [0, 1], [1, 0], Q=unit**2, R=0.01 * unit**2)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from lqk.checks import Array, InputError
 
+from .frames import inverse_of, turn
 from .steps import Hamiltonian, Steps
 from .sweeps import accumulate, oversized, sweep
 
@@ -127,6 +128,8 @@ class BoundaryProblem:
     horizon : (t0, T)
     left, right : (2n, n) array
         From `end_basis`, for x(t0) = Π0 p(t0) and p(T) = -Σ_T x(T).
+    frame : (n, n) array, optional
+        The state of `hamiltonian`, and of `base`, is ``frame @ x``. All else is in terms of x.
 
     Attributes
     ----------
@@ -139,9 +142,16 @@ class BoundaryProblem:
     """
 
     def __init__(
-        self, hamiltonian: Hamiltonian, horizon: tuple[float, float], left: Array, right: Array
+        self,
+        hamiltonian: Hamiltonian,
+        horizon: tuple[float, float],
+        left: Array,
+        right: Array,
+        frame: Array | None = None,
     ) -> None:
-        self.hamiltonian, n = hamiltonian, hamiltonian.n
+        self.hamiltonian, self.frame, n = hamiltonian, frame, hamiltonian.n
+        if frame is not None:
+            left, right = turn(left, frame), turn(right, inverse_of(frame).T)
         nodes = np.unique(np.linspace(*horizon, BASE_INTERVALS + 1))
         nodes, steps = bounded_steps(hamiltonian, nodes)
         # A sweep's rounding error is relative to its scale. The right scales are the sizes of the
@@ -161,8 +171,11 @@ class BoundaryProblem:
                     break
             # Rounding a Gramian by eps moves its kernel by eps times their product.
             shared = np.minimum(own[:-1], own[1:])
-            condition = np.vdot(shared, gramians)
-        diffuse = not left[n:].diagonal().all()
+            # Rounding Π moves Λ by eps times their product too, as rounding Σ moves K.
+            bases = np.stack([self.base.right.bases, self.base.left.bases], axis=1)
+            flows = np.abs((bases[:, :, :n] * bases[:, :, n:]).sum(axis=3)) * self.scales[::-1] ** 2
+            condition = np.vdot(shared, gramians) + (own * flows.reshape(own.shape)).max()
+        diffuse = not left[n:].any(axis=0).all()
         self.determined = not (diffuse and singular(self.base.wronskians[0]))
         self.conditioned = bool(condition < ILL_CONDITIONED)
 
@@ -173,7 +186,14 @@ class BoundaryProblem:
         last = np.searchsorted(base.nodes, times.max())
         nodes = np.union1d(base.nodes[first : last + 1], times)
         nodes, steps = bounded_steps(self.hamiltonian, nodes)
-        return Green(nodes, steps, base.left.bases[first], base.right.bases[last], self.scales)
+        green = Green(nodes, steps, base.left.bases[first], base.right.bases[last], self.scales)
+        if self.frame is not None:
+            inverse = inverse_of(self.frame)
+            green.left = green.left._replace(bases=turn(green.left.bases, inverse))
+            green.right = green.right._replace(bases=turn(green.right.bases, self.frame.T))
+            green.outputs = turn(green.outputs, inverse)
+            green.inputs = turn(green.inputs.mT, inverse).mT
+        return green
 
 
 def _usable(values: Array, fallback: Array | float) -> Array:

@@ -40,7 +40,7 @@ class _Kernel:
         breakpoints: ArrayLike = (),
     ) -> None:
         self._model = model = Model(system, horizon, Sigma_T, breakpoints)
-        self._problem = model.solve()
+        self._problem = model.solve()[0]
         self.system, self.horizon, self.n = system, model.horizon, model.n
         self._part = slice(self.n, None) if self._dual else slice(self.n)
         self._sign = -1.0 if self._dual else 1.0

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from copy import copy
 from functools import cached_property
 
 import numpy as np
@@ -11,15 +13,16 @@ from lqk import checks
 from lqk.checks import Array, InputError
 from lqk.linear.system import LinearSystem, covariances
 
-from .green import BoundaryProblem, end_basis
-from .steps import Batched, Coefficient, Hamiltonian, combine
+from .frames import HARMLESS, aligned, amplification, inverse_of
+from .green import ILL_CONDITIONED, BoundaryProblem, end_basis
+from .steps import Batched, Coefficient, Hamiltonian, stack
 
 PROBES = 1024
 """How many even intervals of the horizon a time-varying coefficient is probed in."""
 
 
 class Model:
-    """The coefficients F, N = G Q G*, S = H* R⁻¹ H and H* R⁻¹, with both ends' conditions."""
+    """The coefficients F, N = G Q G* and S = H* R⁻¹ H, with both ends' conditions."""
 
     def __init__(
         self,
@@ -41,17 +44,13 @@ class Model:
         self.system, self.horizon = system, (float(ends[0]), float(ends[1]))
         self.breakpoints = self.times("breakpoints", breakpoints).ravel()
 
-        self.drift = self._coefficient("F", "F")
-        self.noise = self._coefficient("GQG", "G", "Q")
-        H = self._coefficient("H", "H")
-        self.weighting = combine(_weighting, H, self._coefficient("R", "R"))
-        self.information = (
-            Batched(lambda t: _information(system.evaluate("H", t), system.evaluate("R", t)))
-            if callable(self.weighting)
-            else combine(np.matmul, self.weighting, H)
-        )
         self.Pi0, self.diffuse = system.prior(self.horizon[0])
         self.n = n = len(self.Pi0)
+        self.drift = self._coefficient(lambda F: F, "F")
+        self.noise = self._coefficient(lambda G, Q: G @ Q @ G.mT, "G", "Q")
+        self.information = self._coefficient(_information, "H", "R")
+        self.frame: Array = np.eye(n)
+        self.inverse: Array = np.eye(n)
         self.Sigma_T = np.zeros((n, n))
         if Sigma_T is not None:
             weight = checks.array("Sigma_T", Sigma_T)
@@ -60,10 +59,29 @@ class Model:
                 raise InputError(f"Sigma_T must have shape {(n, n)}; received {np.shape(Sigma_T)}")
             self.Sigma_T = covariances("Sigma_T", weight[None])[0]
 
-    def _coefficient(self, name: str, *sources: str) -> Coefficient:
-        if self.system.varies(*sources):
-            return Batched(lambda times: self.system.evaluate(name, times))
-        return self.system.evaluate(name, self.horizon[:1])[0]
+    def _coefficient(self, formula: Callable[..., Array], *names: str) -> Coefficient:
+        def values(times: Array) -> Array:
+            return formula(*(self.system.evaluate(name, times) for name in names))
+
+        return (
+            Batched(values) if self.system.varies(*names) else values(np.array(self.horizon[:1]))[0]
+        )
+
+    @cached_property
+    def weighting(self) -> Coefficient:
+        """H* R⁻¹."""
+        return self._coefficient(lambda H, R: _weighting(H @ self.inverse, R), "H", "R")
+
+    def _turned(self, frame: Array) -> Model:
+        """Return a copy whose coefficients are those of the state `frame @ x`."""
+        turned, inverse = copy(self), inverse_of(frame)
+        for name in ("weighting", "hamiltonian"):
+            vars(turned).pop(name, None)
+        turned.frame, turned.inverse = frame, inverse
+        turned.drift = self._coefficient(lambda F: frame @ F @ inverse, "F")
+        turned.noise = self._coefficient(lambda G, Q: (frame @ G) @ Q @ (frame @ G).mT, "G", "Q")
+        turned.information = self._coefficient(lambda H, R: _information(H @ inverse, R), "H", "R")
+        return turned
 
     def times(self, name: str, value: ArrayLike) -> Array:
         """Return times within the horizon. One that is outside by rounding moves to its end."""
@@ -89,11 +107,13 @@ class Model:
     def hamiltonian(self) -> Hamiltonian:
         return self.prepare(self.drift, self.noise, self.information)
 
-    def solve(self, *, prior: bool = True, terminal: bool = True) -> BoundaryProblem:
-        """Solve the boundary problem, with zero in place of Π0 or Σ_T if that flag is off."""
-        left = end_basis(self.Pi0 * prior, self.diffuse & prior)
-        right = end_basis(self.Sigma_T * terminal)
-        problem = BoundaryProblem(self.hamiltonian, self.horizon, left, right)
+    def solve(self, *, prior: bool = True, terminal: bool = True) -> tuple[BoundaryProblem, Model]:
+        """Solve the boundary problem, with zero in place of Π0 or Σ_T if that flag is off.
+
+        The model returned with it has the coordinates in which its steps were taken.
+        """
+        ends = end_basis(self.Pi0 * prior, self.diffuse & prior), end_basis(self.Sigma_T * terminal)
+        model, problem = self, BoundaryProblem(self.hamiltonian, self.horizon, *ends)
         if not problem.determined:
             raise InputError(
                 "Pi0 is diffuse, but the observations over the horizon do not pin the initial "
@@ -104,13 +124,39 @@ class Model:
                 "the result overflows on this horizon: F has an unstable mode that nothing "
                 "holds back"
             )
-        if not problem.conditioned:
+        losses, frames = self._rounding(problem)
+        # One alignment can uncover the need for the other, so both are made, the worse first.
+        for side in np.argsort(-losses) if HARMLESS < losses.max() < np.inf else ():
+            turned = self._turned(frames(side) @ model.frame)
+            retry = BoundaryProblem(turned.hamiltonian, self.horizon, *ends, turned.frame)
+            rounding = turned._rounding(retry)
+            if rounding[0].max() <= max(losses.max(), HARMLESS):
+                model, problem, (losses, frames) = turned, retry, rounding
+        if not losses.max() < ILL_CONDITIONED:
             raise InputError(
                 "the system is too ill-conditioned on this horizon: a combination of the states "
-                "is some 1e11 times more uncertain than another. Give a smaller Pi0, or make that "
-                "combination a state of its own"
+                "is far more certain than its terms. Make that combination a state of its own, or "
+                "change Pi0, Q or R"
             )
-        return problem
+        return problem, model
+
+    def _rounding(self, problem: BoundaryProblem) -> tuple[Array, Callable[[int], Array]]:
+        """Return how much rounding in S and in N is magnified, and the frame that aligns either."""
+        base, duration = problem.base, self.horizon[1] - self.horizon[0]
+        terms = stack(self.information, base.nodes), stack(self.noise, base.nodes)
+        losses = np.full((2, 1), np.inf)
+        if problem.conditioned:
+            kernels = base.diagonal(slice(self.n)), -base.diagonal(slice(self.n, None))
+            losses = np.array(
+                [amplification(kernels[k], terms[k], terms[1 - k], duration) for k in (0, 1)]
+            )
+
+        def frame(side: int) -> Array:
+            node = losses[side].argmax() if losses[side].any() else len(base.nodes) // 2
+            change = aligned(terms[side][node], kernels[side][node].diagonal())
+            return inverse_of(change).T if side else change
+
+        return losses.max(axis=1), frame
 
 
 def _weighting(H: Array, R: Array) -> Array:

@@ -151,4 +151,5 @@ def _split(sample: Sampler, nodes: Array, values: Array, weights: Array, spacing
             high, above, change = middle, value, left
         else:
             low, below, change = middle, value, right
-    return float(high)
+    # The two are neighbouring floats. Whether the test was t > c or t >= c, c is the rounder.
+    return min(float(high), float(low), key=lambda t: len(repr(t)))

@@ -94,8 +94,10 @@ def solve_boundary_problem(
     """
     model = Model(system, horizon, Sigma_T, breakpoints)
     at, n = model.times("times", times), model.n
-    state, costate = _column("l_mu", l_mu, n), _column("l_nu", l_nu, n)
-    green = model.solve().on(np.append(at, model.horizon))
+    problem, model = model.solve()
+    state = combine(np.matmul, model.frame, _column("l_mu", l_mu, n))
+    costate = combine(np.matmul, model.inverse.T, _column("l_nu", l_nu, n))
+    green = problem.on(np.append(at, model.horizon))
     drive = np.ones((len(green.nodes) - 1, 1))
     solution = _solve(green, _impulses(model, green.nodes, state, costate, None, drive))
     solution = solution[np.searchsorted(green.nodes, at)]
@@ -184,10 +186,10 @@ def _read_record(
         raise InputError("times must be at least two numbers, in strictly increasing order")
     if increments and callable(y):
         raise InputError("y must be an array when increments=True; received a callable")
-    model = Model(system, at[[0, -1]], Sigma_T, at)
+    problem, model = Model(system, at[[0, -1]], Sigma_T, at).solve()
     n, p = stack(model.weighting, at[:1]).shape[1:]
     start = np.zeros(n) if mean0 is None else rows_of("mean0", mean0, 1, n)[0]
-    green = model.solve().on(at)
+    green = problem.on(at)
     starts, generator = green.nodes[:-1], None
     if callable(y):
         costate = combine(np.matmul, model.weighting, _column("y", y, p))
@@ -224,7 +226,8 @@ def _impulses(
 ) -> Array:
     """Return the impulses at the nodes that stand for the forcing between them.
 
-    The terms are those of `with_forcing`, and `drive` holds z at the start of each interval.
+    The terms are those of `with_forcing`, in the model's frame, and `drive` holds z at the start of
+    each interval.
     """
     n = model.n
     terms = with_forcing(model.drift, model.noise, model.information, state, costate, generator)
@@ -234,8 +237,8 @@ def _impulses(
     for first in range(0, len(drive), chunk):
         rows = slice(first, first + chunk)
         _, pushes, pulls = split_forcing(forced.steps(nodes[:-1][rows], nodes[1:][rows]), n)
-        impulses[:-1][rows, :n] = pulls @ drive[rows, :, None]
-        impulses[1:][rows, n:] = pushes @ drive[rows, :, None]
+        impulses[:-1][rows, :n] = model.frame.T @ pulls @ drive[rows, :, None]
+        impulses[1:][rows, n:] = model.inverse @ pushes @ drive[rows, :, None]
     return impulses
 
 

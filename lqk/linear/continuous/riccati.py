@@ -11,11 +11,13 @@ from lqk import checks
 from lqk.checks import Array, InputError
 from lqk.linear.system import LinearSystem
 
+from .frames import HARMLESS, amplification
 from .green import BoundaryProblem, Side, bounded_steps, divide, dual, singular
 from .model import Model
 from .scattering import riccati_sweep
+from .steps import stack
 
-# The plain recursion keeps the rounding error of its largest value, so it may fall this far.
+# The plain recursion is trusted until it has magnified its rounding errors this much.
 COLLAPSE = 1e4
 
 
@@ -80,11 +82,11 @@ class RiccatiFlows:
 
     @cached_property
     def _forward(self) -> BoundaryProblem:
-        return self._model.solve(terminal=False)
+        return self._model.solve(terminal=False)[0]
 
     @cached_property
     def _backward(self) -> BoundaryProblem:
-        return self._model.solve(prior=False)
+        return self._model.solve(prior=False)[0]
 
     def _side(self, times: Array, forward: bool) -> tuple[Array, Side]:
         green = (self._forward if forward else self._backward).on(times)
@@ -101,7 +103,7 @@ class RiccatiFlows:
             nodes, steps = bounded_steps(model.hamiltonian, nodes)
             start = model.Pi0 if forward else model.Sigma_T
             values, fall = riccati_sweep(*(steps if forward else dual(steps)), np.array(start))
-            if fall < COLLAPSE:
+            if fall < COLLAPSE and self._rounds_well(values[-1:], nodes, forward):
                 values = values if forward else values[::-1]
                 if not np.array_equal(nodes, at):
                     values = values[np.searchsorted(nodes, at)]
@@ -111,6 +113,15 @@ class RiccatiFlows:
         if forward:
             return filter_moments(model, at, bases)[0].reshape(shape)
         return _chart(bases, np.empty((len(at), model.n, 0)))[0].reshape(shape)
+
+    def _rounds_well(self, last: Array, nodes: Array, forward: bool) -> bool:
+        at = nodes[-1:] if forward else nodes[:1]
+        S, N = (
+            stack(c, at) if callable(c) else c[None]
+            for c in (self._model.information, self._model.noise)
+        )
+        terms = (S, N) if forward else (N, S)
+        return len(nodes) == 1 or amplification(last, *terms, nodes[-1] - nodes[0])[0] <= HARMLESS
 
     def _semigroup(self, s: float, t: float, forward: bool) -> Array:
         model = self._model

@@ -144,11 +144,15 @@ def compose_steps(first: Array, second: Array) -> Array:
 def riccati_sweep(
     transition: Array, noise: Array, information: Array, start: Array
 ) -> tuple[Array, float]:
-    """Return Π at K + 1 nodes, and the largest factor by which a variance fell from its peak."""
+    """Return Π at K + 1 nodes, and the largest factor by which an earlier rounding error grew.
+
+    Errors grow relative to Π when a variance falls from its peak, and when the closed loop
+    stretches a direction more than it stretches Π, which one probing vector measures.
+    """
     n = len(start)
     values = np.empty((len(transition) + 1, n, n))
-    system, weights, updated = np.empty((n, 2 * n)), np.empty(n), np.empty((n, n))
-    peaks, fall = np.empty(n), 1.0
+    system, weights, updated = np.empty((n, 2 * n + 1)), np.empty(n), np.empty((n, n))
+    peaks, probe, fall, stretch = np.empty(n), np.empty(n), 1.0, 0.0
     for i in range(n):
         peaks[i] = start[i, i]
         for j in range(n):
@@ -159,14 +163,22 @@ def riccati_sweep(
             for j in range(n):
                 system[i, j] = coupling[i, j] + (i == j)
                 system[i, n + j] = values[k, i, j]
-            weights[i] = 1.0 / math.sqrt(abs(values[k, i, i]) + 1e-300)
+            deviation = math.sqrt(abs(values[k, i, i]))
+            weights[i] = 1.0 / (deviation + 1e-150)
+            if stretch < 1e-20:
+                system[i, 2 * n] = deviation * math.cos(1.0 + 2.4 * i)
+            else:
+                system[i, 2 * n] = probe[i] / math.sqrt(min(stretch, 1.0))
         _solve(system, weights)
         for i in range(n):
             for j in range(n):
                 updated[i, j] = system[i, n + j]
         moved = _product(_product(transition[k], updated), _transpose(transition[k]))
+        stretch = 0.0
         for i in range(n):
+            probe[i] = 0.0
             for j in range(n):
+                probe[i] += transition[k, i, j] * system[j, 2 * n]
                 values[k + 1, i, j] = noise[k, i, j] + 0.5 * (moved[i, j] + moved[j, i])
             variance = values[k + 1, i, i]
             if not 0.0 <= variance < np.inf:
@@ -174,6 +186,8 @@ def riccati_sweep(
             if variance < peaks[i]:
                 fall = max(fall, peaks[i] / variance)
             peaks[i] = max(peaks[i], variance)
+            stretch = max(stretch, probe[i] ** 2 / (variance + 1e-300))
+        fall = max(fall, stretch)
     return values, fall
 
 
@@ -312,7 +326,7 @@ def constant_steps(matrix: Array, lengths: Array, longest: float) -> Array:
 
 @internal
 def _iterate(values: Array, weights: Array, rule: Array, reach: float) -> Array:
-    """Solve the equations of a short Gauss step by Picard iteration, which gains an order a pass."""
+    """Take a short Gauss step by Picard iteration, which gains an order with each pass."""
     stages, size = len(rule), len(weights)
     mixing, quadrature = np.empty((stages, stages)), np.empty((1, stages))
     for i in range(stages):
@@ -376,20 +390,16 @@ def _collocate(
 
 
 @internal
-def _agree(first: Array, second: Array, weights: Array, tolerance: float) -> bool:
-    n = first.shape[1]
-    for i in range(n):
-        for j in range(n):
-            size = weights[j] / weights[i] + abs(first[0, i, j])
-            if not abs(first[0, i, j] - second[0, i, j]) <= tolerance * size:
-                return False
-            for part in range(1, 3):
+def _difference(first: Array, second: Array, weights: Array) -> float:
+    """Return the largest relative difference between two steps."""
+    worst = 0.0
+    for part in range(3):
+        for i in range(first.shape[1]):
+            for j in range(first.shape[1]):
                 size = math.sqrt(abs(first[part, i, i] * first[part, j, j]))
-                # Forcing terms have no diagonal to be measured against.
-                size += abs(first[part, i, j])
-                if not abs(first[part, i, j] - second[part, i, j]) <= tolerance * size:
-                    return False
-    return True
+                size = (size if part else weights[j] / weights[i]) + abs(first[part, i, j])
+                worst = max(worst, abs(first[part, i, j] - second[part, i, j]) / (size + 1e-300))
+    return worst
 
 
 @internal
@@ -413,7 +423,7 @@ def _panel_step(
             step = _compose(step, step)
         return step
     rule = rules[STAGES - 1, :STAGES]
-    grading, previous = 0.25, np.empty((0, 0, 0))
+    grading, previous, change = 0.5, np.empty((0, 0, 0)), np.inf
     while True:
         if length * grading < 100.0 * shortest:
             grading = 0.0
@@ -429,10 +439,13 @@ def _panel_step(
             )
             done = reached
         step = _compose(left, right)
-        # Rounding the coefficients alone moves the result by about eps * rate * length.
-        tolerance = 1e-11 + 2e-16 * rate * length
-        if grading == 0.0 or (len(previous) > 0 and _agree(step, previous, weights, tolerance)):
+        if grading == 0.0:
             return step
+        if len(previous) > 0:
+            before, change = change, _difference(step, previous, weights)
+            # Each halving gains a factor of 256 or more, until rounding error is all that is left.
+            if change < 1e-9 or (0.1 * before < change < 1e-6 + 1e-15 * rate * length):
+                return step
         if grading < 2e-3 and length > 1e7 * shortest:
             raise InputError(
                 "a time-varying F may oscillate at most about 1e6 times in the horizon"

@@ -1,0 +1,53 @@
+"""Coordinates in which a very precise sensor, or a very strong noise, acts on states of its own.
+
+Rounding S = H* R⁻¹ H adds information of size eps |S| in the directions that H does not see, which
+matters if R is tiny. It adds none if H x is itself a state. N = G Q G* is the dual case.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from lqk.checks import Array
+
+HARMLESS = 1e3
+"""The largest `amplification` that is put up with."""
+
+
+def amplification(covariances: Array, weights: Array, sources: Array, duration: float) -> Array:
+    """Estimate by how many times rounding in `weights` is magnified in `covariances`.
+
+    The arguments are stacks of (K, S, N), or of (Λ, N, S), with one estimate for each time.
+    """
+    variances = np.abs(covariances.diagonal(0, 1, 2))
+    rates = variances * weights.diagonal(0, 1, 2)
+    cancels = rates.sum(axis=1) > 30 * (covariances * weights).sum(axis=(1, 2))
+    if not cancels.any():
+        return np.zeros(len(covariances))
+    memory = variances / np.maximum(sources.diagonal(0, 1, 2), variances / duration + 1e-300)
+    return (rates * memory).sum(axis=1) * cancels
+
+
+def aligned(weight: Array, variances: Array) -> Array:
+    """Return T such that `weight` is diagonal in the coordinates T x, changing as few as it can."""
+    frame, rest = np.eye(len(weight)), weight.copy()
+    floor = 1e-12 * weight.diagonal()
+    while (open_ := rest.diagonal() > floor).any():
+        # The state replaced is the largest term, so it is recovered without cancellation.
+        k = np.argmax(np.where(open_, rest.diagonal() * variances, -np.inf))
+        frame[k] = rest[k] / rest[k, k]
+        rest -= np.outer(rest[k], frame[k])
+        rest[k] = rest[:, k] = 0
+    return frame
+
+
+def inverse_of(frame: Array) -> Array:
+    """Return the change of coordinates that undoes `frame`."""
+    return np.asarray(np.linalg.inv(frame), dtype=np.float64)
+
+
+def turn(pairs: Array, frame: Array) -> Array:
+    """Return stacked [x; p] in the coordinates whose state is ``frame @ x``."""
+    n = len(frame)
+    parts = frame @ pairs[..., :n, :], inverse_of(frame).T @ pairs[..., n:, :]
+    return np.concatenate(parts, axis=-2)
