@@ -59,6 +59,8 @@ class LinearSystem:
     LinearSystem(states=3, outputs=1, prior='diffuse + given')
     """
 
+    _prior: Prior | None = None
+
     def __init__(
         self,
         F: Matrix,
@@ -96,13 +98,19 @@ class LinearSystem:
     R = property(lambda self: self._attribute("R") if self.has_R else None)
 
     @property
+    def Pi0(self) -> Array:
+        """The prior covariance, with inf on the diagonal for each diffuse state."""
+        cov, diffuse = self.prior()
+        return cov + np.diag(np.where(diffuse, np.inf, 0.0))
+
+    @property
     def has_R(self) -> bool:
         """Whether the noise intensity of a continuous record was given."""
         return any(part.given["R"] is not None for part in self._parts)
 
     def varies(self, *names: str) -> bool:
         """Return whether any of the named matrices, by default any at all, depends on time."""
-        return any(callable(part.given[name]) for part in self._parts for name in names or "FGHQR")
+        return not self._varying.isdisjoint(names or "FGHQR")
 
     def evaluate(self, name: str, times: ArrayLike) -> Array:
         """Return a matrix at several times, checked for shape, finiteness and sign.
@@ -134,8 +142,15 @@ class LinearSystem:
 
     def prior(self, t0: float = 0.0) -> Prior:
         """Return the prior of a state that starts at time `t0`."""
-        covs, flags = zip(*(part.prior(t0) for part in self._parts), strict=True)
-        return Prior(_block_diagonal([cov[None] for cov in covs])[0], np.concatenate(flags))
+        if self._prior is None:  # t0 only tells where a callable may be asked for its size
+            covs, flags = zip(*(part.prior(t0) for part in self._parts), strict=True)
+            cov = _block_diagonal([cov[None] for cov in covs])[0]
+            self._prior = Prior(_frozen(cov), _frozen(np.concatenate(flags)))
+        return self._prior
+
+    @cached_property
+    def _varying(self) -> set[str]:
+        return {name for part in self._parts for name in "FGHQR" if callable(part.given[name])}
 
     def _attribute(self, name: str) -> Array | Callable[[float], Array]:
         # A default takes its size from other matrices, which may be callables of unknown size.
@@ -153,7 +168,7 @@ def covariances(name: str, stack: Array, where: Callable[[int], str] = lambda _:
         raise InputError(f"{name} must be square; received shape {stack.shape[1:]}")
     variances = stack.diagonal(axis1=1, axis2=2)
     bad, fault = (variances < 0).any(axis=1), "positive semidefinite"
-    if stack.shape[1] > 1 and not bad.any():
+    if np.count_nonzero(stack) > np.count_nonzero(variances) and not bad.any():
         deviations = np.sqrt(variances)
         scale = deviations[:, :, None] * deviations[:, None, :]
         if (bad := (abs(stack - stack.mT) > _ROUNDING * (scale + abs(stack))).any((1, 2))).any():
@@ -224,11 +239,11 @@ class _Part:
 
     @cached_property
     def stationary(self) -> Array:
-        from scipy.linalg import matrix_balance, solve_continuous_lyapunov
+        from scipy.linalg import lapack, solve_continuous_lyapunov
 
         if any(callable(self.given[name]) for name in "FGQ"):
             raise InputError("Pi0='stationary' needs constant F, G and Q; give Pi0 as a matrix")
-        F, (scale, _) = matrix_balance(self.constants["F"][0], permute=False, separate=True)
+        F, _, _, scale, _ = lapack.dgebal(self.constants["F"][0], scale=True)  # better units
         growth = np.linalg.eigvals(F).real.max()
         if growth >= -4 * np.finfo(float).eps * abs(F).sum(axis=0).max():
             raise InputError(
@@ -236,8 +251,12 @@ class _Part:
                 f"{growth:.3g}; give Pi0 as a matrix or as 'diffuse'"
             )
         units = np.outer(scale, scale)
-        cov = units * solve_continuous_lyapunov(F, -self.evaluate("GQG", np.zeros(1))[0] / units)
-        return _frozen((cov + cov.T) / 2)
+        W = self.evaluate("GQG", np.zeros(1))[0]
+        cov = units * solve_continuous_lyapunov(F, -W / units)
+        reached = W.diagonal() > 0  # a state that no noise reaches gets zero, and not rounding
+        for _ in range(len(F) - 1):
+            reached = reached | (F != 0) @ reached
+        return _frozen((cov + cov.T) / 2 * np.outer(reached, reached))
 
     def _checked(self, name: str, stack: Array, times: Array | None = None) -> Array:
         """Return a stack of matrices, or of numbers that stand for multiples of the identity."""
@@ -285,6 +304,6 @@ def _block_diagonal(stacks: Sequence[Array]) -> Array:
     return result
 
 
-def _frozen(values: Array) -> Array:
+def _frozen(values: np.ndarray) -> np.ndarray:
     values.flags.writeable = False
     return values

@@ -10,7 +10,7 @@ exact = np.vectorize(lambda value: Decimal(float(value)), otypes=[object])
 
 
 def _step(F, W, B, dt):
-    """Return the transition, the noise and the response to held inputs, by Van Loan and doubling."""
+    """Return the transition, noise and response to held inputs, by Van Loan and doubling."""
     n, m = B.shape
     M = exact(np.block([[F, W, B], [0 * F, -F.T, 0 * B], [np.zeros((m, 2 * n + m))]]))
     halvings = max(0, math.ceil(math.log2(float(dt) * float(abs(M).sum()) + 1e-9))) + 12

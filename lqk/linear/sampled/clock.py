@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,15 +23,12 @@ class Clock:
     @classmethod
     def of(cls, times: Any, time_unit: Any, *, absolute: bool) -> Clock:
         """Return the clock of some samples. With `absolute`, numbers keep their own origin."""
-        if not _are_dates(times):
-            if time_unit is not None:
-                raise InputError(
-                    "time_unit applies to dates and durations, but times holds numbers"
-                )
+        if time_unit is None and not _are_dates(times):
             # Nanosecond counts have more digits than a float, until their origin is taken off.
-            whole = _integers(times)
-            large = whole is not None and not absolute and abs(int(whole.flat[0])) > 2**52
-            return cls(int(np.min(times)) if large else 0)
+            whole = None if absolute else _integers(times)
+            return cls() if whole is None or abs(whole.flat[0]) < 2**52 else cls(int(whole.min()))
+        if _are_numbers(times):
+            raise InputError("time_unit applies to dates and durations, but times holds numbers")
         import pandas as pd
 
         if time_unit is None:
@@ -53,17 +51,19 @@ class Clock:
 
     def read(self, name: str, times: Any) -> Array:
         """Return one time or several as finite numbers. The result may be the caller's array."""
-        if _are_dates(times) != (self.unit is not None) and np.size(times):
-            if self.unit is None or np.asarray(times).dtype.kind in "biuf":
-                kind = "numbers" if self.unit is None else "dates"
-                raise InputError(f"{name} must be {kind}, as the samples' times are")
-        if self.unit is not None and np.size(times):
+        if self.unit is None and _are_dates(times):
+            raise InputError(f"{name} must be numbers, as the samples' times are")
+        if self.unit is not None and _are_numbers(times):
+            raise InputError(f"{name} must be dates, as the samples' times are")
+        if self.unit is not None and np.iterable(times) and not np.size(times):
+            return np.empty(0)
+        if self.unit is not None:
             instants = _instants(name, times, self.origin)
             try:
                 times = (instants - self.origin) / self.unit
             except (TypeError, OverflowError, ValueError) as error:
                 raise InputError(f"{name} does not compare with the samples': {error}") from None
-        elif self.origin and self.unit is None:
+        elif self.origin:
             whole = _integers(times)
             times = (checks.array(name, times) if whole is None else whole) - self.origin
         values = np.atleast_1d(finite(name, times))
@@ -81,22 +81,28 @@ class Clock:
 def finite(name: str, value: Any, *, allow_nan: bool = False) -> Array:
     """Do what `checks.array` does with ``copy=False``, without its scratch arrays of equal size."""
     values = checks.array(name, value, allow_nan=True, allow_inf=True, copy=False)
-    low, high = (np.fmin, np.fmax) if allow_nan else (np.minimum, np.maximum)
-    if (
-        not -np.inf
-        < low.reduce(values, None, initial=0)
-        <= high.reduce(values, None, initial=0)
-        < np.inf
-    ):
+    # A sum of squares is the quickest look. It may overflow, and then the slow check has its say.
+    if math.isfinite(np.vdot(values, values)):
+        return values
+    extremes = np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)
+    if not allow_nan or np.isinf(extremes).any():
         checks.array(name, values, allow_nan=allow_nan, copy=False)
     return values
 
 
+def _kind(times: Any) -> str:
+    try:
+        return np.asarray(times).dtype.kind if np.size(times) else "O"
+    except ValueError:  # ragged, which the checks report
+        return "O"
+
+
 def _integers(times: Any) -> np.ndarray | None:
-    dtype = getattr(times, "dtype", None)
-    if not (isinstance(dtype, np.dtype) and dtype.kind in "iu" and np.size(times)):
-        return None
-    return np.asarray(times, dtype=np.int64)
+    return np.asarray(times, dtype=np.int64) if _kind(times) in "iu" else None
+
+
+def _are_numbers(times: Any) -> bool:
+    return not _are_dates(times) and _kind(times) in "biuf"
 
 
 def _are_dates(times: Any) -> bool:

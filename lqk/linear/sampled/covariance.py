@@ -3,20 +3,21 @@
 A filter step costs O(n² b) for blocks of size b. Both recursions subtract covariances, so both
 watch how many digits that cancels, and give up at the first row where it is too many.
 
-The filter carries ``D = P + shift``, in which the process noise is block diagonal too. Only the
-blocks on and below the diagonal of a symmetric matrix are kept. `rows` and `side` are tuples whose
-lengths are n and b: that makes the sizes constants of the compiled code, one version for each.
+`size` and `side` are tuples whose lengths are n and b, which makes them constants of the compiled
+code: there is one version for each pair. The arithmetic is on whole rows in vector registers,
+through the few intrinsics at the end, because numba leaves loops this short scalar.
 """
 
 from __future__ import annotations
 
 import math
+import operator
 from typing import Any
 
-import numpy as np
+from llvmlite import ir
 from numba import carray, float64, njit, types
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from lqk.checks import Array
 
@@ -25,84 +26,71 @@ Size = tuple[int, ...]
 # one of sixteen digits.
 FILTER_LOSS = 1e6
 SMOOTHER_LOSS = 2e5
-_BLAS_FROM = 9  # the size from which a library call beats inlined loops
+_INT = ir.IntType(32)
 _jit = njit(cache=True, error_model="numpy", fastmath={"contract"})
-_inline = njit(inline="always")
+_inline = njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True, _nrt=False)
 
 
 @_jit
 def run_filter(
-    rows: Size,
+    size: Size,
     side: Size,
     A: Array,
     Q: Array,
+    shift: Array,
     drift: Array,
     H: Array,
     y: Array,
     noise: Array,
-    shift: Array,
     state: Array,
     states: Array,
     gains: Array,
 ) -> tuple[int, float]:
     """Filter the rows of y. Return how many were done accurately, and their log-likelihood.
 
-    `state` is updated in place: its rows are D, the mean, and the largest variances so far. Unless
-    empty, `states` receives D and the mean after each row, and `gains` receives for each
-    measurement the gain, the innovation over its variance, and one over that variance.
+    A step adds the noise ``Q + A shift A' - shift``. `state` is updated in place: its rows are the
+    covariance, the mean, and the largest variances so far. Unless empty, `states` receives it after
+    each row, and `gains` receives ``P h``, the innovation and its precision for each measurement.
     """
-    n, b = len(rows), len(side)
-    D, work = carray(_stack(rows, rows), (n, n)), carray(_stack(side, side), (b, b))
-    a = carray(_stack(rows, side), (n, b))
-    mean, peak = carray(_stack(rows, (0,)), n), carray(_stack(rows, (0,)), n)
-    u, h = carray(_stack(rows, (0,)), n), carray(_stack(rows, (0,)), n)
-    offsets = np.zeros(H.shape)
-    for t in range(len(H)):
-        for sensor in range(H.shape[1]):
-            for j in range(n):
-                for i in range(n):
-                    offsets[t, sensor, i] -= H[t, sensor, j] * shift[j, i]
-    for i in range(n):
-        mean[i], peak[i] = state[n, i], state[n + 1, i]
-        for j in range(n):
-            D[i, j] = state[i, j]
-    total, product = 0.0, 1.0
+    n, b, p = len(size), len(side), y.shape[1]
+    P, bands = _scratch(size, size), _scratch(side, size)
+    work, peak, row = _scratch(side, size), _scratch((0,), size), _scratch((0,), size)
+    _copy(size, state, 0, P, 0, n)
+    _copy(size, state, n + 1, peak, 0, 1)
+    mean, total, product = _get(size, state, n), 0.0, 1.0
     for t in range(len(y)):
         for i in range(n):
-            for c in range(b):
-                a[i, c] = A[i // b, i % b, c, t]
-        _transform(n, b, a, D, mean, work, u)
+            for d in range(b):
+                bands[d, i] = A[i // b, i % b, (i + d) % b, t]
+        for i in range(len(shift)):
+            _set(P, i, _get(size, P, i) + _get(size, shift, i))
+        _congruence(size, side, bands, P, work)
+        for i in range(len(shift)):
+            _set(P, i, _get(size, P, i) - _get(size, shift, i))
         for i in range(n):
-            for c in range(b):
-                D[i, i - i % b + c] += Q[i // b, i % b, c, t]
-            peak[i] = max(peak[i], abs(D[i, i]) + abs(shift[i, i]))
+            for j in range(i % b + 1):
+                P[i, i - j] += Q[i // b, i % b, i % b - j, t]
+            peak[0, i] = max(peak[0, i], P[i, i])
+        _mirror(size, P)
+        mean = _times(size, side, bands, mean)
         if len(drift):
-            for i in range(n):
-                mean[i] += drift[t, i]
-        for sensor in range(y.shape[1]):
-            innovation = y[t, sensor]
-            if math.isnan(innovation):
+            mean = mean + _get(size, drift, t)
+        for sensor in range(p):
+            if math.isnan(y[t, sensor]):
                 continue
-            variance, signal = noise[min(t, len(noise) - 1), sensor], 0.0
-            for i in range(n):
-                h[i] = H[min(t, len(H) - 1), sensor, i]
-                u[i] = offsets[min(t, len(H) - 1), sensor, i]
-                signal += h[i] * h[i] * peak[i]
-                innovation -= h[i] * mean[i]
-            if not signal < FILTER_LOSS * variance:
+            which, variance = min(t, len(H) - 1), noise[min(t, len(noise) - 1), sensor]
+            h = _get(size, H, which * p + sensor)
+            if not _sum(h * h * _get(size, peak, 0)) < FILTER_LOSS * variance:
                 return t, 0.0
-            _add_product(n, b, D, h, u)
-            for i in range(n):
-                variance += h[i] * u[i]
+            _set(row, 0, h)
+            u = _combination(size, row, P)
+            innovation, variance = y[t, sensor] - _sum(h * mean), variance + _sum(h * u)
             precision = 1 / variance
+            _set(row, 0, u)
+            gain = precision * u
+            mean = mean + innovation * gain
             for i in range(n):
-                h[i] = u[i] * precision
-                mean[i] += h[i] * innovation
-            for I in range(n // b):
-                for K in range(I + 1):
-                    for i in range(b):
-                        for j in range(b):
-                            D[I * b + i, K * b + j] -= h[I * b + i] * u[K * b + j]
+                _set(P, i, _get(size, P, i) - row[0, i] * gain)
             # One logarithm serves many rows.
             total += innovation * innovation * precision
             if not 1e-100 < product < 1e100 or not 1e-100 < variance < 1e100:
@@ -110,164 +98,284 @@ def run_filter(
             product *= 2 * math.pi * variance
             if len(gains):
                 for i in range(n):
-                    gains[t, sensor, i] = h[i]
-                gains[t, sensor, n], gains[t, sensor, n + 1] = innovation * precision, precision
+                    gains[t, sensor, i] = row[0, i]
+                gains[t, sensor, n], gains[t, sensor, n + 1] = innovation, precision
         if len(states):
-            for i in range(n):
-                states[t, n, i] = mean[i]
-                for j in range(i + 1):
-                    states[t, i, j] = states[t, j, i] = D[i, j] - shift[i, j]
-    for i in range(n):
-        state[n, i], state[n + 1, i] = mean[i], peak[i]
-        for j in range(n):
-            state[i, j] = D[i, j]
+            _copy(size, P, 0, states, t * (n + 1), n)
+            _set(states, t * (n + 1) + n, mean)
+    _copy(size, P, 0, state, 0, n)
+    _set(state, n, mean)
+    _copy(size, peak, 0, state, n + 1, 1)
     return len(y), -0.5 * (total + math.log(product))
 
 
 @_jit
 def run_smoother(
-    rows: Size,
+    size: Size,
     side: Size,
     A: Array,
     H: Array,
     y: Array,
     states: Array,
     gains: Array,
-    basis: Array,
+    to_user: Array,
+    floor: Array,
     adjoint: Array,
     means: Array,
     covs: Array,
 ) -> int:
     """Smooth filtered rows, last to first. Return -1, or the row where too many digits cancel.
 
-    The smoothed mean is ``m + P v`` and the covariance ``P - P M P``, both mapped by `basis` unless
-    that is empty. `adjoint` is updated in place: its rows are M, v and M's largest diagonal so far.
+    The smoothed mean is ``m + P v`` and the covariance ``P - P M P``. A row vector times `to_user`
+    is in the user's coordinates, and P is known to rounding of its diagonal plus `floor`. `adjoint`
+    is updated in place: its rows are M, v and M's largest diagonal so far.
     """
-    n, b = len(rows), len(side)
-    M, work = carray(_stack(rows, rows), (n, n)), carray(_stack(side, side), (b, b))
-    a, T = carray(_stack(rows, side), (n, b)), carray(_stack(rows, rows), (n, n))
-    P, U = carray(_stack(rows, rows), (n, n)), carray(_stack(rows, rows), (n, n))
-    Z, C = carray(_stack(rows, rows), (n, n)), carray(_stack(rows, rows), (n, n))
-    v, peak = carray(_stack(rows, (0,)), n), carray(_stack(rows, (0,)), n)
-    u, h = carray(_stack(rows, (0,)), n), carray(_stack(rows, (0,)), n)
+    n, b, p = len(size), len(side), y.shape[1]
+    M, U, Z = _scratch(size, size), _scratch(size, size), _scratch(size, size)
+    C, bands, work = _scratch(size, size), _scratch(side, size), _scratch(side, size)
+    T = _scratch(size, size)
+    v, peak, rows = _scratch((0,), size), _scratch((0,), size), _scratch((0, 0), size)
+    _copy(size, adjoint, 0, M, 0, n)
+    _copy(size, adjoint, n, v, 0, 1)
+    _copy(size, adjoint, n + 1, peak, 0, 1)
+    _copy(size, to_user, 0, T, 0, n)
+    mapped = False
     for i in range(n):
-        v[i], peak[i] = adjoint[n, i], adjoint[n + 1, i]
         for j in range(n):
-            M[i, j], T[i, j] = adjoint[i, j], basis[i, j] if len(basis) else i == j
+            mapped |= T[i, j] != (i == j)
     for t in range(len(y) - 1, -1, -1):
+        if mapped:
+            _product(size, states[t], T, U)
+        else:
+            _copy(size, states, t * (n + 1), U, 0, n)
+        _product(size, M, U, Z)
+        mean = terms = 0.0 * _get(size, T, 0)
         for i in range(n):
-            peak[i] = max(peak[i], M[i, i])
-            for j in range(n):
-                P[i, j] = U[i, j] = states[t, i, j]
-            for j in range(i):
-                M[j, i] = M[i, j]
-        if len(basis):
-            _times_transpose(n, T, P, U)
-        _times_transpose(n, U, M, Z)
-        for i in range(n):
-            for j in range(n):
-                Z[i, j] = T[i, j] - Z[i, j]
-        _times_transpose(n, Z, U, C)
+            peak[0, i] = max(peak[0, i], M[i, i])
+            T_i, U_i = _get(size, T, i), _get(size, U, i)
+            _set(Z, i, T_i - _get(size, Z, i))
+            mean = mean + (states[t, n, i] * T_i + v[0, i] * U_i)
+            terms = terms + ((states[t, i, i] + floor[i]) * T_i * T_i + peak[0, i] * U_i * U_i)
+        _product(size, U.T, Z, C)
+        _mirror(size, C)
+        _set(rows, 0, mean)
+        _set(rows, 1, terms)
         for i in range(means.shape[1]):
-            mean = terms = 0.0
-            for j in range(n):
-                mean += T[i, j] * states[t, n, j] + U[i, j] * v[j]
-                terms += T[i, j] * T[i, j] * P[j, j] + U[i, j] * U[i, j] * peak[j]
-            if not terms <= SMOOTHER_LOSS * C[i, i]:
+            if not rows[1, i] <= SMOOTHER_LOSS * C[i, i]:
                 return t
-            means[t, i] = mean
-            for j in range(i + 1):
-                covs[t, i, j] = covs[t, j, i] = C[i, j]
-        for sensor in range(y.shape[1] - 1, -1, -1):
+            means[t, i] = rows[0, i]
+        if means.shape[1] == n:
+            _copy(size, C, 0, covs, t * n, n)
+        else:  # leave out the idle states that pad the blocks
+            for i in range(means.shape[1]):
+                for j in range(means.shape[1]):
+                    covs[t, i, j] = C[i, j]
+        for sensor in range(p - 1, -1, -1):
             if math.isnan(y[t, sensor]):
                 continue
+            innovation, precision = gains[t, sensor, n], gains[t, sensor, n + 1]
             for i in range(n):
-                h[i], u[i] = gains[t, sensor, i], 0.0
-            _add_product(n, b, M, h, u)
-            push, weight = gains[t, sensor, n], gains[t, sensor, n + 1]
+                rows[0, i] = gains[t, sensor, i] * precision
+            gain, u = _get(size, rows, 0), _combination(size, rows, M)
+            h, before = _get(size, H, min(t, len(H) - 1) * p + sensor), _get(size, v, 0)
+            _set(v, 0, before + (innovation * precision - _sum(gain * before)) * h)
+            u = u - 0.5 * (precision + _sum(gain * u)) * h
+            _set(rows, 0, h)
+            _set(rows, 1, u)
             for i in range(n):
-                push -= h[i] * v[i]
-                weight += h[i] * u[i]
-            for i in range(n):
-                h[i] = H[min(t, len(H) - 1), sensor, i]
-                v[i] += push * h[i]
-                u[i] -= 0.5 * weight * h[i]
-            for i in range(n):
-                for j in range(n):
-                    M[i, j] -= h[i] * u[j] + u[i] * h[j]
+                _set(M, i, _get(size, M, i) - rows[0, i] * u - rows[1, i] * h)
         for i in range(n):
-            for c in range(b):
-                a[i, c] = A[i // b, c, i % b, t]
-        _transform(n, b, a, M, v, work, u)
-    for i in range(n):
-        adjoint[n, i], adjoint[n + 1, i] = v[i], peak[i]
-        for j in range(i + 1):
-            adjoint[i, j] = adjoint[j, i] = M[i, j]
+            for d in range(b):
+                bands[d, i] = A[i // b, (i + d) % b, i % b, t]
+        _congruence(size, side, bands, M, work)
+        _mirror(size, M)
+        _set(v, 0, _times(size, side, bands, _get(size, v, 0)))
+    _copy(size, M, 0, adjoint, 0, n)
+    _copy(size, v, 0, adjoint, n, 1)
+    _copy(size, peak, 0, adjoint, n + 1, 1)
     return -1
 
 
 @_inline
-def _transform(n: int, b: int, a: Array, S: Array, x: Array, work: Array, spare: Array) -> None:
-    """Replace S by A S A' and x by A x, where `a` stacks the diagonal blocks of A."""
-    for I in range(n // b):
-        for K in range(I + 1):
-            for i in range(b):
-                for j in range(b):
-                    total = a[I * b + i, 0] * S[I * b, K * b + j]
-                    for c in range(1, b):
-                        total += a[I * b + i, c] * S[I * b + c, K * b + j]
-                    work[i, j] = total
-            for i in range(b):
-                for j in range(b):
-                    total = work[i, 0] * a[K * b + j, 0]
-                    for c in range(1, b):
-                        total += work[i, c] * a[K * b + j, c]
-                    S[I * b + i, K * b + j] = total
-        for i in range(b):
-            total = 0.0
-            for c in range(b):
-                total += a[I * b + i, c] * x[I * b + c]
-            spare[i] = total
-        for i in range(b):
-            x[I * b + i] = spare[i]
-            for j in range(i):
-                S[I * b + j, I * b + i] = S[I * b + i, I * b + j]
+def _times(size: Size, side: Size, bands: Array, x: Any) -> Any:
+    """Return A x. Band d holds each entry that lies d places past the diagonal, round its block."""
+    total = _get(size, bands, 0) * x
+    for d in range(1, len(side)):
+        x = _rotate(side, x)
+        total = total + _get(size, bands, d) * x
+    return total
 
 
 @_inline
-def _add_product(n: int, b: int, S: Array, x: Array, out: Array) -> None:
-    """Add S x to `out`."""
-    for I in range(n // b):
+def _congruence(size: Size, side: Size, bands: Array, S: Array, work: Array) -> None:
+    """Replace S by A S A'."""
+    b = len(side)
+    for first in range(0, len(size), b):
         for i in range(b):
-            for j in range(b):
-                out[I * b + i] += S[I * b + i, I * b + j] * x[I * b + j]
-        for K in range(I):
-            for i in range(b):
-                for j in range(b):
-                    entry = S[I * b + i, K * b + j]
-                    out[I * b + i] += entry * x[K * b + j]
-                    out[K * b + j] += entry * x[I * b + i]
+            _set(work, i, _times(size, side, bands, _get(size, S, first + i)))
+        for i in range(b):
+            total = bands[0, first + i] * _get(size, work, i)
+            for d in range(1, b):
+                total = total + bands[d, first + i] * _get(size, work, (i + d) % b)
+            _set(S, first + i, total)
 
 
 @_inline
-def _times_transpose(n: int, X: Array, Y: Array, out: Array) -> None:
-    if n >= _BLAS_FROM:
-        np.dot(X, Y.T, out)
-    else:
-        for i in range(n):
-            for j in range(n):
-                total = 0.0
-                for c in range(n):
-                    total += X[i, c] * Y[j, c]
-                out[i, j] = total
+def _combination(size: Size, weights: Array, S: Array) -> Any:
+    """Return ``weights[0] @ S``."""
+    total = weights[0, 0] * _get(size, S, 0)
+    for k in range(1, len(size)):
+        total = total + weights[0, k] * _get(size, S, k)
+    return total
+
+
+@_inline
+def _product(size: Size, X: Array, Y: Array, out: Array) -> None:
+    """Write ``X @ Y``, two rows at a time so that they share what they load."""
+    for i in range(0, len(size), 2):
+        j = min(i + 1, len(size) - 1)
+        upper, lower = X[i, 0] * _get(size, Y, 0), X[j, 0] * _get(size, Y, 0)
+        for k in range(1, len(size)):
+            row = _get(size, Y, k)
+            upper, lower = upper + X[i, k] * row, lower + X[j, k] * row
+        _set(out, i, upper)
+        _set(out, j, lower)
+
+
+@_inline
+def _mirror(size: Size, S: Array) -> None:
+    for i in range(len(size)):
+        for j in range(i):
+            S[j, i] = S[i, j]
+
+
+@_inline
+def _copy(size: Size, source: Array, first: int, target: Array, to: int, count: int) -> None:
+    for i in range(count):
+        _set(target, to + i, _get(size, source, first + i))
+
+
+@njit(inline="always")
+def _scratch(rows: Size, columns: Size) -> Array:
+    """Return a matrix on the stack, where a small one can live in registers."""
+    return carray(_reserve(rows, columns), (len(rows), len(columns)))
+
+
+class _Row(types.Type):
+    """n floats as one value, with ``+``, ``-`` and ``*``, in pieces that each fill a register."""
+
+    def __init__(self, n: int) -> None:
+        super().__init__(f"Row{n}")
+        self.n, self.lanes = n, 4 if n > 2 else 1
+        widths = [min(self.lanes, n - first) for first in range(0, n, self.lanes)]
+        self.pieces = [ir.VectorType(ir.DoubleType(), width) for width in widths]
+
+    def split(self, builder: Any, row: Any) -> list:
+        return cgutils.unpack_tuple(builder, row, len(self.pieces))
+
+    def entries(self, builder: Any, row: Any) -> list:
+        pieces = self.split(builder, row)
+        return [builder.extract_element(p, _INT(i)) for p in pieces for i in range(len(p.type))]
+
+    def of_entries(self, builder: Any, entries: list) -> Any:
+        pieces = [kind(None) for kind in self.pieces]
+        for i, entry in enumerate(entries):
+            k, lane = divmod(i, self.lanes)
+            pieces[k] = builder.insert_element(pieces[k], entry, _INT(lane))
+        return cgutils.pack_struct(builder, pieces)
+
+    def addresses(self, context: Any, builder: Any, kind: Any, array: Any, i: Any) -> list:
+        assert kind.layout == "C" and kind.dtype == float64
+        fields = context.make_array(kind)(context, builder, array)
+        first = builder.mul(i, i.type(self.n))
+        if context.enable_boundscheck:
+            last = builder.add(first, i.type(self.n - 1))
+            cgutils.do_boundscheck(context, builder, last, fields.nitems)
+        start = builder.gep(fields.data, [first])
+        return [
+            builder.bitcast(builder.gep(start, [_INT(k * self.lanes)]), piece.as_pointer())
+            for k, piece in enumerate(self.pieces)
+        ]
+
+
+@register_model(_Row)
+class _RowModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, row: _Row) -> None:
+        super().__init__(manager, row, ir.LiteralStructType(row.pieces))
 
 
 @intrinsic
-def _stack(_: Any, first: Any, second: Any) -> Any:
-    """Reserve len(first) * len(second) floats on the stack, where they can live in registers."""
-
+def _reserve(_: Any, rows: Any, columns: Any) -> Any:
     def generate(context: Any, builder: Any, *_: Any) -> Any:
-        size = len(first) * len(second)
-        return cgutils.alloca_once(builder, context.get_data_type(float64), size=size)
+        pointer = cgutils.alloca_once(builder, ir.DoubleType(), size=len(rows) * len(columns))
+        pointer.align = 64
+        return pointer
 
-    return types.CPointer(float64)(first, second), generate
+    return types.CPointer(float64)(rows, columns), generate
+
+
+@intrinsic
+def _get(_: Any, size: Any, array: Any, i: Any) -> Any:
+    """Return ``array.reshape(-1, len(size))[i]``."""
+    row = _Row(len(size))
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        addresses = row.addresses(context, builder, array, *args[1:])
+        return cgutils.pack_struct(builder, [builder.load(at, align=8) for at in addresses])
+
+    return row(size, array, types.intp), generate
+
+
+@intrinsic
+def _set(_: Any, array: Any, i: Any, row: Any) -> Any:
+    """Assign to ``array.reshape(-1, len(row))[i]``."""
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
+        addresses = row.addresses(context, builder, array, *args[:2])
+        for piece, address in zip(row.split(builder, args[2]), addresses, strict=True):
+            builder.store(piece, address, align=8)
+
+    return types.void(array, types.intp, row), generate
+
+
+@intrinsic
+def _rotate(_: Any, side: Any, row: Any) -> Any:
+    """Move each entry one place to the left, round its block of len(side)."""
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        b, entries = len(side), row.entries(builder, args[1])
+        return row.of_entries(builder, [entries[i - i % b + (i + 1) % b] for i in range(row.n)])
+
+    return row(side, row), generate
+
+
+@intrinsic
+def _sum(_: Any, row: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        terms = row.entries(builder, args[0])
+        while len(terms) > 1:  # as a tree, which is shorter to wait for than a chain
+            terms = [*terms[2:], builder.fadd(*terms[:2], flags=("contract",))]
+        return terms[0]
+
+    return float64(row), generate
+
+
+def _define(operation: Any, instruction: str) -> None:
+    """Define an operator between two rows, or a float and a row."""
+
+    @type_callable(operation)
+    def result_type(_: Any) -> Any:
+        return lambda a, b: b if isinstance(b, _Row) and a in (b, float64) else None
+
+    @lower_builtin(operation, _Row, _Row)
+    @lower_builtin(operation, float64, _Row)
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        (left, row), (a, b), apply = signature.args, args, getattr(builder, instruction)
+        a = a if left == row else row.of_entries(builder, [a] * row.n)
+        pairs = zip(row.split(builder, a), row.split(builder, b), strict=True)
+        return cgutils.pack_struct(builder, [apply(*pair, flags=("contract",)) for pair in pairs])
+
+
+_define(operator.add, "fadd")
+_define(operator.sub, "fsub")
+_define(operator.mul, "fmul")

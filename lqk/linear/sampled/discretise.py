@@ -27,7 +27,7 @@ def discretise(F: Array, W: Array, dt: Array, A: Array, Q: Array) -> None:
     b, longest = F.shape[1], 0.0
     for step in dt:
         longest = max(longest, step)
-    tile = np.empty((5, b, b, _TILE))
+    tile = np.empty((5, b, b, min(_TILE, len(dt))))
     a, q, spare, product, less_one = tile[0], tile[1], tile[2], tile[3], tile[4, 0]
     x = np.empty(_TILE)
     for block in range(len(F)):
@@ -88,24 +88,34 @@ def _rate(F: Array) -> float:
 @_jit
 def _series(F: Array, W: Array, unit: float, reach: float) -> Array:
     """Return the coefficients of x, x², ... in A - I and in Q, for a step of x * unit."""
-    # A chain of integrators delays an entry's first term, and its small entries matter too.
     b, terms, size = len(F), 0, 1.0
     while size > 1e-16:
         terms += 1
         size *= 2 * reach / (terms + 1)
-    terms = -(-(terms + 2 * b - 2) // _GROUP) * _GROUP
-    series = np.empty((2, b, b, terms))
-    for k in range(terms):
+    # A chain of integrators delays an entry's first term, and such small entries matter too.
+    series, started = np.empty((terms + 2 * b + _GROUP, 2, b, b)), np.zeros((2, b, b), np.bool_)
+    k = delay = 0
+    while k < terms + delay or k % _GROUP:
         for i in range(b):
             for j in range(b):
-                a, q = F[i, j], W[i, j]
-                if k > 0:
-                    a = q = 0.0
-                    for c in range(b):
-                        a += F[i, c] * series[0, c, j, k - 1]
-                        q += F[i, c] * series[1, c, j, k - 1] + F[j, c] * series[1, c, i, k - 1]
-                series[0, i, j, k], series[1, i, j, k] = a * unit / (k + 1), q * unit / (k + 1)
-    return series
+                series[k, 0, i, j], series[k, 1, i, j] = (0.0, 0.0) if k else (F[i, j], W[i, j])
+            for c in range(b if k else 0):
+                for j in range(b):
+                    series[k, 0, i, j] += F[i, c] * series[k - 1, 0, c, j]
+                    series[k, 1, i, j] += 2 * F[i, c] * series[k - 1, 1, c, j]
+        for i in range(b):
+            for j in range(b):
+                series[k, 0, i, j] *= unit / (k + 1)
+            for j in range(i + 1):
+                both = series[k, 1, i, j] + series[k, 1, j, i]
+                series[k, 1, i, j] = series[k, 1, j, i] = both * unit / (2 * k + 2)
+        for which in range(2 if k < 2 * b else 0):
+            for i in range(b):
+                for j in range(b):
+                    if series[k, which, i, j] != 0 and not started[which, i, j]:
+                        started[which, i, j], delay = True, k
+        k += 1
+    return series[:k]
 
 
 @_inline
@@ -114,8 +124,8 @@ def _sum_series(
 ) -> None:
     for t in range(lanes):
         out[i, j, t] = 0.0
-    for k in range(series.shape[3] - _GROUP, -1, -_GROUP):
-        c0, c1, c2, c3, c4, c5, c6, c7 = series[which, i, j, k : k + _GROUP]
+    for k in range(len(series) - _GROUP, -1, -_GROUP):
+        c0, c1, c2, c3, c4, c5, c6, c7 = series[k : k + _GROUP, which, i, j]
         for t in range(lanes):
             s = x[t]
             high = (((out[i, j, t] + c7) * s + c6) * s + c5) * s + c4

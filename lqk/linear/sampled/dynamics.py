@@ -36,7 +36,7 @@ class Dynamics:
         n, samples = self.n, self.samples
         if not self.constant:
             dense = np.empty((1, n, n))
-            return structure.Blocks(dense, dense, np.eye(n), np.eye(n), np.zeros((n, n)))
+            return structure.Blocks(dense, dense, np.eye(n), np.eye(n), np.zeros((0, n)))
         if (plain := self._structure("uncoupled")).F.shape[1] > 2:
             modal = self._structure("modal")
             spacing = (samples.last - samples.first) / len(samples)
@@ -106,10 +106,14 @@ class Dynamics:
 
 
 def _discretise(blocks: structure.Blocks, dt: Array) -> tuple[Array, Array]:
+    index = None
+    if blocks.F.shape[1] > 3:  # a regular grid repeats its steps, and large blocks make them dear
+        distinct, inverse = np.unique(dt, return_inverse=True)
+        dt, index = (distinct, inverse) if 2 * len(distinct) < len(dt) else (dt, None)
     # An odd number of cache lines a row keeps the rows from evicting each other.
     A, Q = np.empty((2, *blocks.F.shape, len(dt) // 16 * 16 + 24))
     discretise(blocks.F, blocks.W, dt, A, Q)
-    return A, Q
+    return (A, Q) if index is None else (A.take(index, axis=3), Q.take(index, axis=3))
 
 
 def _called(inputs: Callable, times: Array, width: int) -> Array:

@@ -8,6 +8,7 @@ stretch again, so the working memory does not grow with the number of samples.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -25,7 +26,7 @@ from .samples import Rows, Samples
 FAST_FROM_ROWS = 400
 FAST_UP_TO_STATES = 64
 _SCRATCH = 2**18  # floats in the largest array of a stretch
-_MAX_PIECES = 128
+_MAX_PIECES, _PIECES_SCRATCH = 128, 2**25
 _NO_TABLES = np.empty((0, 0, 0))
 
 
@@ -43,6 +44,7 @@ class Passes:
         self.samples, self.dynamics, self._returning = samples, Dynamics(samples), returning
         self._head = [_Root.of_prior(samples)] if careful or samples.prior.diffuse.any() else []
         self._tail: list[tuple[int, int, Array]] = []
+        self._latest: tuple[Array, ...] = ()
         self._margin = 16 + 2 * samples.n
         slow = careful or len(samples) < FAST_FROM_ROWS or samples.n > FAST_UP_TO_STATES
         self._filter(len(samples) if slow else self._margin if self._head else 0)
@@ -94,12 +96,12 @@ class Passes:
 
     def _filter(self, head: int) -> None:
         """Set `log_likelihood`, taking at least `head` rows carefully."""
-        N, n = len(self.samples), self.samples.n
+        N = len(self.samples)
         while True:
             if head and not self._head:
                 self._head.append(_Root.of_prior(self.samples))
             while self._head and (last := self._head[-1]).position < min(head, N):
-                stop = min(last.position + max(_SCRATCH // (2 * n + 1) ** 2 // 2, 4), head, N)
+                stop = min(last.position + max(_SCRATCH // last.table.size // 2, 32), head, N)
                 self._head.append(self._careful(last, stop, record=False)[0])
                 if not self._returning:
                     del self._head[0]
@@ -136,7 +138,8 @@ class Passes:
             *(A, Q, drift, rows.H, rows.y, rows.noise),
             *(table, before.diffuse, before.largest, tables, counts),
         )
-        after = _Root(stop, table, diffuse, largest, before.log_likelihood + total)
+        observed = before.observed + int(rows.observed().sum())
+        after = _Root(stop, table, diffuse, largest, before.log_likelihood + total, observed)
         if status == square_root.DONE:
             return after, tables, counts, real
         row = samples.row(before.position + int(real.searchsorted(step)))
@@ -157,13 +160,13 @@ class Passes:
         with np.errstate(all="ignore"):
             growth = np.log(abs(A * A.mT).max(axis=(1, 2))) / 2  # the same in any units
         # While a wide prior is not yet pinned down, a mode that decays fast matters as much.
-        if before.position == 0 or before.diffuse:
-            early = (~np.isnan(rows.y)).any(axis=1).cumsum() <= 2 * self.samples.n
-            trace = np.trace(self.samples.system.evaluate("F", rows.ends[early]), axis1=1, axis2=2)
-            growth[early] = (
-                np.fmax(growth[early], 0) + abs(trace) * (rows.ends - rows.starts)[early]
-            )
-        return np.ceil(np.fmax(np.fmin(growth / 3, _MAX_PIECES), 1)).astype(np.int64)
+        if before.observed < 2 * self.samples.n or before.diffuse:
+            early = rows.observed().cumsum() <= 2 * self.samples.n
+            F = self.samples.system.evaluate("F", rows.ends[early])
+            rate = np.minimum(abs(F.trace(axis1=1, axis2=2)), abs(F * F.mT).sum(axis=(1, 2)) ** 0.5)
+            growth[early] = np.fmax(growth[early], 0) + rate * (rows.ends - rows.starts)[early]
+        most = min(_MAX_PIECES, _PIECES_SCRATCH // (len(A) * before.table.size))
+        return np.ceil(np.fmax(np.fmin(growth / 3, most), 1)).astype(np.int64)
 
     def _head_backwards(self) -> Iterator[tuple[int, int, Array, np.ndarray]]:
         for k in range(len(self._head) - 1, 0, -1):
@@ -184,19 +187,20 @@ class Passes:
             if self._head:
                 (mean,), (cov,) = _moments(self._head[-1].table[None], np.zeros(1))
             blocks = self.dynamics.blocks
-            cov = blocks.inverse @ cov @ blocks.inverse.T
-            state = np.concatenate([cov + blocks.shift, [blocks.inverse @ mean, cov.diagonal()]])
+            cov = blocks.inverse.dot(cov).dot(blocks.inverse.T)
+            state = np.array([*cov, blocks.inverse.dot(mean), cov.diagonal() + blocks.floor()])
             floats = len(cov) * (len(cov) if self._returning else blocks.F.shape[1])
-            length = min(max(_SCRATCH // (floats + len(cov) * self.samples.p), 16), 8192)
+            length = min(max(_SCRATCH // (floats + len(cov) * self.samples.p), 16), 16384)
             if self._returning:  # keep the scratch well below the result
                 length = min(length, max(N // 8, 2**13 // floats, 16))
             for start in range(head, N, length):
                 stop = min(start + length, N)
                 if self._returning:
                     self._tail.append((start, stop, state.copy()))
-                done, part, _ = self._fast(start, stop, state, record=False)
+                last = self._returning and stop == N  # where the way back starts
+                done, part, self._latest = self._fast(start, stop, state, record=last)
                 total += part
-                if done < stop - start or not np.isfinite(total):
+                if done < stop - start or not math.isfinite(total):
                     return start + done
         self.log_likelihood = float(total)
         return None
@@ -207,14 +211,14 @@ class Passes:
         """Filter a stretch. Return the rows done, their likelihood, and the smoother's input."""
         rows, blocks, n = self.samples.rows(start, stop), self.dynamics.blocks, state.shape[1]
         A, Q = self.dynamics.block_steps(rows.starts, rows.ends)
-        drift = self.dynamics.drift(rows.starts, rows.ends, rows.held) @ blocks.inverse.T
-        H = (rows.H.reshape(-1, self.samples.n) @ blocks.basis).reshape(len(rows.H), -1, n)
+        drift = self.dynamics.drift(rows.starts, rows.ends, rows.held).dot(blocks.inverse.T)
+        H = rows.H.reshape(-1, self.samples.n).dot(blocks.basis).reshape(len(rows.H), -1, n)
         kept = (stop - start) * record
         states, gains = np.empty((kept, n + 1, n)), np.empty((kept, self.samples.p, n + 2))
         done, total = covariance.run_filter(
-            *self._sizes(), A, Q, drift, H, rows.y, rows.noise, blocks.shift, state, states, gains
+            *self._sizes(), A, Q, blocks.shift, drift, H, rows.y, rows.noise, state, states, gains
         )
-        return done, total, (A, H, rows.y, states, gains)
+        return done, total, (A, H, rows.y, states, gains) if record else ()
 
     def _sizes(self) -> tuple[covariance.Size, covariance.Size]:
         count, b, _ = self.dynamics.blocks.F.shape
@@ -227,12 +231,13 @@ class Passes:
             return self._head[-1].table[None, :n, -1].copy(), np.eye(n)
         size = self._basis.shape[1]
         basis, adjoint = np.zeros((size, size)), np.zeros((size + 2, size))
-        basis[:n] = self._basis
-        basis = basis[:0] if np.array_equal(basis, np.eye(size)) else basis
+        basis[:, :n] = self._basis.T
+        fixed = basis, self.dynamics.blocks.floor(), adjoint
         for start, stop, state in reversed(self._tail):
-            filtered = self._fast(start, stop, state.copy(), record=True)[2]
+            filtered = self._latest or self._fast(start, stop, state.copy(), record=True)[2]
+            self._latest = ()
             means, covs = out.mean[start:stop], out.cov[start:stop]
-            row = covariance.run_smoother(*self._sizes(), *filtered, basis, adjoint, means, covs)
+            row = covariance.run_smoother(*self._sizes(), *filtered, *fixed, means, covs)
             if row >= 0:
                 return start + row
         if not self._head:
@@ -255,6 +260,7 @@ class _Root:
     diffuse: int
     largest: float = 0.0
     log_likelihood: float = 0.0
+    observed: int = 0  # rows so far that were not missing
 
     @classmethod
     def of_prior(cls, samples: Samples) -> _Root:

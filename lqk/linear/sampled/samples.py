@@ -17,7 +17,7 @@ from . import square_root
 from .clock import Clock, finite
 
 Inputs = ArrayLike | Callable[[float], ArrayLike] | None
-_STRETCH = 8192  # rows checked at once, which bounds the scratch memory
+_STRETCH = 16384  # rows checked at once, which bounds the scratch memory
 
 
 class Rows(NamedTuple):
@@ -29,6 +29,9 @@ class Rows(NamedTuple):
     y: Array
     noise: Array
     held: Array | None  # the inputs on the way to each sample
+
+    def observed(self) -> np.ndarray:
+        return ~np.isnan(self.y).all(axis=1)
 
 
 class Samples:
@@ -66,9 +69,10 @@ class Samples:
             _expect("prior_mean", self.prior_mean, (self.n,))
         if inputs is None and B is not None:
             raise InputError("B is given without inputs")
-        self.B = np.eye(self.n) if B is None else checks.array("B", B)
-        self.B = self.B.reshape(-1, 1) if self.B.ndim < 2 else self.B
-        _expect("B", self.B, (self.n, max(self.B.shape[1], 1)))
+        if inputs is not None:
+            B = np.eye(self.n) if B is None else checks.array("B", B)
+            self.B = B.reshape(-1, 1) if B.ndim < 2 else B
+            _expect("B", self.B, (self.n, max(self.B.shape[1], 1)))
         self.inputs: Any = inputs
         if inputs is not None and not callable(inputs):
             self.inputs = np.array(
@@ -174,9 +178,11 @@ class Samples:
                 f"{(N, p, p)}, {(N, p)} or {(N,)}; received {noise.shape}"
             )
         noise, correlated = noise.reshape(shape), False
-        if noise.ndim == 2:
+        if noise.ndim == 2 and noise.shape[1] < p:
             noise = np.broadcast_to(noise, (len(noise), p))
-        if np.isnan(noise.min()):  # a missing sample needs no noise
+        if (lowest := noise.min()) >= 0 and (p == 1 or noise.ndim == 2):
+            return noise.reshape(-1, p)
+        if np.isnan(lowest):  # a missing sample needs no noise
             missing = np.isnan(self.y)
             unused = missing if noise.ndim == 2 else missing[:, :, None] | missing[:, None, :]
             noise = checks.array("noise", np.where(unused, 0.0, noise))

@@ -54,14 +54,18 @@ def run_filter(
     root, spare = np.empty((n, n)), np.empty((n, n))
     for t in range(len(y)):
         rank = factor(Q[t], root, pivots, spare)
+        for i in range(n):
+            for c in range(n):
+                spare[c, i] = A[t, i, c]
         for j in range(2 * n + 1):
             carried = j < n or j == 2 * n
             for i in range(n):
-                value = root[j - n, i] if n <= j < n + rank else 0.0
-                if carried:
-                    for c in range(n):
-                        value += A[t, i, c] * table[j, c]
-                work[0, i] = value
+                work[0, i] = 0.0 if carried else root[j - n, i]
+            for c in range(n if carried else 0):
+                weight = table[j, c]
+                if weight != 0:
+                    for i in range(n):
+                        work[0, i] += weight * spare[c, i]
             for i in range(n):
                 table[j, i], table[j, n + i] = work[0, i], j == i
             if not carried:
@@ -102,7 +106,6 @@ def run_smoother(
     """
     n = len(root)
     work, stacked = np.empty((5, 2 * n + 1)), np.zeros((2 * n + 1, n + 1))
-    both = np.empty((n, 2 * n))
     for t in range(len(tables) - 1, -1, -1):
         table = tables[t]
         for k in range(len(latents)):
@@ -115,15 +118,21 @@ def run_smoother(
             for i in range(n):
                 means[t, k, i], latents[k, i] = work[0, i], work[0, n + i]
         if len(covs):
-            np.dot(root, table[:n, : 2 * n].copy(), both)
             for i in range(n):
                 for j in range(n):
-                    stacked[i, j], stacked[n + i, j] = both[i, n + j], table[n + i, n + j]
-                for j in range(i + 1):
-                    total = 0.0
-                    for k in range(n):
-                        total += both[k, i] * both[k, j]
-                    covs[t, i, j] = covs[t, j, i] = total
+                    covs[t, i, j], stacked[n + i, j] = 0.0, table[n + i, n + j]
+            for k in range(n):
+                for i in range(2 * n):
+                    work[0, i] = 0.0
+                for j in range(n):
+                    weight = root[k, j]
+                    if weight != 0:
+                        for i in range(2 * n):
+                            work[0, i] += weight * table[j, i]
+                for i in range(n):
+                    stacked[k, i], weight = work[0, n + i], work[0, i]
+                    for j in range(n):
+                        covs[t, i, j] += weight * work[0, j]
             _compress(stacked, 2 * n, n, 0, work)
             for i in range(n):
                 for j in range(n):
@@ -167,7 +176,8 @@ def decorrelate(H: Array, y: Array, noise: Array, variances: Array) -> None:
     """
     p = y.shape[1]
     seen, root, rest = np.empty((p, p)), np.empty((p, p)), np.empty((p, p))
-    pivots, rank = np.empty(p, np.int64), 0
+    pivots, rank, n = np.empty(p, np.int64), 0, H.shape[2]
+    terms = np.zeros((p, n + 1))
     for t in range(len(y)):
         changed = t == 0 or len(noise) > 1
         for i in range(p):
@@ -184,15 +194,19 @@ def decorrelate(H: Array, y: Array, noise: Array, variances: Array) -> None:
             for i in range(p):
                 if i != j and root[k, i] != 0:
                     weight = root[k, i] / root[k, j]
-                    y[t, i] = _difference(y[t, i], weight * y[t, j])
-                    for c in range(H.shape[2]):
-                        H[t, i, c] = _difference(H[t, i, c], weight * H[t, j, c])
-
-
-@_jit
-def _difference(a: float, b: float) -> float:
-    """Return a - b, as an exact zero where only rounding is left."""
-    return 0.0 if abs(a - b) <= 64 * _EPS * abs(a) else a - b
+                    y[t, i] -= weight * y[t, j]
+                    terms[i, n] += abs(weight * y[t, j])
+                    for c in range(n):
+                        H[t, i, c] -= weight * H[t, j, c]
+                        terms[i, c] += abs(weight * H[t, j, c])
+        # A sensor that only repeats others, noise included, must not measure their rounding.
+        for i in range(p):
+            tolerance = _BLIND if variances[t, i] == 0 else 0.0
+            y[t, i] = 0.0 if abs(y[t, i]) <= tolerance * terms[i, n] else y[t, i]
+            for c in range(n):
+                H[t, i, c] = 0.0 if abs(H[t, i, c]) <= tolerance * terms[i, c] else H[t, i, c]
+            for c in range(n + 1):
+                terms[i, c] = 0.0
 
 
 @_jit
@@ -261,9 +275,7 @@ def _measure(
     for i in range(n):
         residual -= h[i] * table[last, i]
         terms += abs(h[i] * table[last, i])
-        sizes[i] = 0.0
-        for j in range(diffuse, n):
-            sizes[i] += table[j, i] ** 2
+        sizes[i] = _variance(table, diffuse, n, i)
         reach += h[i] ** 2 * sizes[i]
         lead = i if h[i] ** 2 * sizes[i] > h[lead] ** 2 * sizes[lead] else lead
     for j in range(n):
@@ -287,12 +299,21 @@ def _measure(
         for i in range(last):
             table[last, i] += finite[i] * residual / spread if spread > 0 else 0.0
     if signal > 1e4 * r:
-        _clean(table, h, diffuse, lead, seen, sizes, r == 0)
+        # The leading state's entries have cancelled to rounding, but follow from the others.
+        for j in range(diffuse, n):
+            for i in range(n):
+                seen[j] -= h[i] * table[j, i] if i != lead else 0.0
+            table[j, lead] = seen[j] / h[lead]
+    if r == 0:
+        _forget_rounding(table, diffuse, n, sizes)
     if pinned < 0:
         score = residual / spread - finite[last]
         return -0.5 * (math.log(2 * math.pi) + score * score) - math.log(spread), diffuse, largest
     # The measurement is spent on one diffuse latent, which becomes the largest finite one.
+    for i in range(n):
+        sizes[i] = _variance(table, 0, diffuse, i)
     slope = _gather(table, 0, diffuse, 0.0, 0.0, seen, infinite)
+    _forget_rounding(table, 0, diffuse, sizes)
     diffuse -= 1
     for i in range(last):
         table[pinned, i] = table[diffuse, i]
@@ -329,20 +350,17 @@ def _gather(
 
 
 @_jit
-def _clean(
-    table: Array, h: Array, first: int, lead: int, seen: Array, sizes: Array, exact: bool
-) -> None:
-    """Remove the rounding left where a measurement has shrunk a variance by many digits."""
-    n = len(h)
-    for j in range(first, n):
-        rest = seen[j]
-        for i in range(n):
-            rest -= h[i] * table[j, i] if i != lead else 0.0
-        table[j, lead] = rest / h[lead]
-    for i in range(n if exact else 0):
-        left = 0.0
-        for j in range(first, n):
-            left += table[j, i] ** 2
-        if left <= _REDUNDANT**2 * sizes[i]:
-            for j in range(first, n):
+def _forget_rounding(table: Array, first: int, stop: int, before: Array) -> None:
+    """Take these latents out of each state of whose variance they have only rounding left."""
+    for i in range(len(table) // 2):
+        if _variance(table, first, stop, i) <= _REDUNDANT**2 * before[i]:
+            for j in range(first, stop):
                 table[j, i] = 0.0
+
+
+@_jit
+def _variance(table: Array, first: int, stop: int, state: int) -> float:
+    total = 0.0
+    for j in range(first, stop):
+        total += table[j, state] ** 2
+    return total

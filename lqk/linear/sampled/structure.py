@@ -21,19 +21,25 @@ class Blocks(NamedTuple):
     W: Array  # G Q G', likewise
     basis: Array  # (n, blocks * b)
     inverse: Array
-    shift: Array
+    shift: Array  # no rows if zero
     shortest_step: float = 0.0  # below which the two terms in `shift` cancel too many digits
+
+    def floor(self) -> Array:
+        """Return the variance, by state, whose rounding each use of `shift` leaves behind."""
+        return abs(self.shift).max(axis=0, initial=0.0)
 
 
 def uncoupled(F: Array, W: Array) -> Blocks:
     """Group the states that F or W couple. This only reorders them, so it is exact."""
     identity = np.eye(len(F))
+    if len(F) <= 2:
+        return Blocks(F[None].copy(), W[None].copy(), identity, identity, identity[:0])
     return _pack(F, W, _groups((F != 0) | (W != 0)), identity, identity, 0 * identity)
 
 
 def modal(F: Array, W: Array) -> Blocks | None:
     """Split every larger group into real modes, or return None if that would lose accuracy."""
-    from scipy.linalg import matrix_balance
+    from scipy.linalg import lapack
 
     basis, inverse, shift = np.eye(len(F)), np.eye(len(F)), np.zeros_like(F)
     F, W, groups, shortest = F.copy(), W.copy(), [], 0.0
@@ -42,7 +48,7 @@ def modal(F: Array, W: Array) -> Blocks | None:
             groups.append(group)
             continue
         part = np.ix_(group, group)
-        balanced, (scale, _) = matrix_balance(F[part], permute=False, separate=True)
+        balanced, _, _, scale, _ = lapack.dgebal(F[part], scale=True)
         rates, vectors = np.linalg.eig(balanced)
         # LAPACK lists a conjugate pair together, with the positive frequency first.
         real = np.where(rates.imag < 0, vectors.imag, vectors.real)
@@ -99,5 +105,5 @@ def _pack(
         pick @ W @ pick.mT,
         basis @ flat.T,
         flat @ inverse,
-        flat @ shift @ flat.T,
+        flat @ shift @ flat.T if shift.any() else shift[:0],
     )

@@ -1,0 +1,133 @@
+"""Arrays, frames and dates go in as users have them, and bad ones are named."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+
+import lqk
+from lqk import InputError
+from lqk.linear import matern, random_walk
+
+SYSTEM = random_walk(0.5) + matern(1.5, 2.0)
+TIMES, Y = np.array([3.0, 0, 1, 7]), np.array([1.0, 2, np.nan, 4])
+DATES = pd.DatetimeIndex(pd.Timestamp("2021-03-26") + pd.to_timedelta(TIMES, "D"), name="day")
+ZONED = DATES.tz_localize("UTC").tz_convert("Europe/Paris")  # across a change of the clocks
+
+
+@pytest.fixture(scope="module")
+def plain():
+    return lqk.smooth(SYSTEM, TIMES, Y, 0.25)
+
+
+@pytest.mark.parametrize(
+    ("times", "unit"),
+    [
+        *((DATES.as_unit(unit), "1D") for unit in ("s", "us", "ns")),
+        (ZONED, "24h"),
+        (pd.Series(ZONED), "D"),
+        (list(ZONED.to_pydatetime()), pd.Timedelta(days=1)),
+        (DATES.to_numpy().astype("datetime64[D]"), np.timedelta64(1, "D")),
+        (list(DATES.date), "1D"),
+        (list(DATES.strftime("%Y-%m-%d")), "1D"),
+        (DATES.to_period("D"), "1D"),
+        (DATES - DATES[0], "1D"),
+        (TIMES.astype(int) + 2**60, None),
+        (TIMES.astype(np.uint8), None),
+        (TIMES.astype(np.float32), None),
+    ],
+)
+def test_every_kind_of_time_gives_one_answer(plain, times, unit):
+    posterior = lqk.smooth(SYSTEM, times, Y, 0.25, time_unit=unit)
+    np.testing.assert_allclose(posterior.mean, plain.mean, atol=1e-13)
+    np.testing.assert_allclose(posterior.at(times[2:]).mean, plain.mean[2:], atol=1e-13)
+    np.testing.assert_allclose(posterior.at(times[3]).mean, plain.mean[3:], atol=1e-13)
+    assert posterior.at(times[:0]).to_frame().shape == (0, 8)
+
+
+def test_a_frame_comes_back_labelled(plain):
+    frame = pd.DataFrame({"flow": pd.array([1, 2, None, 4], dtype="Int64")}, index=ZONED)
+    posterior = lqk.smooth(SYSTEM, frame.index, frame, 0.25, time_unit="1D")
+    result = posterior.to_frame()
+    pd.testing.assert_index_equal(result.index, ZONED)
+    assert list(result.columns[:4]) == ["flow", "flow_std", "x0", "x0_std"]
+    np.testing.assert_allclose(result.flow, plain.mean @ [1, 1, 0])
+    np.testing.assert_allclose(result.flow_std**2, plain.cov[:, :2, :2].sum(axis=(1, 2)))
+    np.testing.assert_allclose(posterior.at("2021-04-03 02:00").mean, plain.at(8).mean)
+    with pytest.raises(InputError, match="times does not compare"):
+        posterior.at(DATES)
+    with pytest.raises(InputError, match="times must be dates"):
+        posterior.at([1.0])
+    curve = posterior.plot(Figure().subplots()).lines[0]
+    np.testing.assert_allclose(curve.get_ydata(), result.flow.sort_index())
+
+
+@pytest.mark.parametrize(
+    "noise",
+    [[0.25], [[0.25]], [0.25] * 4, [[0.25]] * 4, [[[0.25]]] * 4, [0.25, 0.25, np.nan, 0.25]],
+)
+def test_every_shape_of_noise_gives_one_answer(plain, noise):
+    assert lqk.log_likelihood(SYSTEM, TIMES, Y, noise) == plain.log_likelihood
+
+
+def test_the_callers_arrays_are_neither_altered_nor_kept(route):
+    system = lqk.LinearSystem(F=-np.eye(3), Q=np.eye(3) + 1, Pi0=1)
+    times, y, noise = np.arange(8.0)[::2], np.ones((3, 4)).T, np.eye(3) + 0.5
+    for array in times, y, noise:
+        array.flags.writeable = False
+    posterior = lqk.smooth(system, times, y, noise)
+    for array in times, y, noise:
+        array.flags.writeable = True
+        array *= 2
+    np.testing.assert_allclose(posterior.at(posterior.times).mean, posterior.mean)
+
+
+def test_one_sample_or_none_observed_is_enough():
+    assert lqk.smooth(random_walk(1), [5], [2], 3).cov.item() == pytest.approx(3)
+    prior = lqk.smooth(matern(0.5, 1, 4), [0, 1], [np.nan] * 2, 1)
+    assert (prior.log_likelihood, prior.std.ravel()) == (0, pytest.approx([2, 2]))
+
+
+def test_a_posterior_survives_pickling(plain):
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(plain)).at(9).mean, plain.at(9).mean)
+    assert repr(plain).startswith("Posterior(times=4, states=3, log_likelihood=-")
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"system": np.eye(2)}, "system must be"),
+        ({"times": [], "y": []}, "times must hold at least"),
+        ({"times": [0, 1, np.nan, 2]}, "times holds nan at index 2"),
+        ({"times": [[0, 1, 2, 3]]}, "times must have shape"),
+        ({"times": [[0, 1], 2, 3]}, "times must be an array"),
+        ({"times": DATES}, "time_unit"),
+        ({"times": DATES, "time_unit": "1M"}, "time_unit must be a fixed"),
+        ({"times": DATES, "time_unit": 1}, "time_unit must be a fixed"),
+        ({"times": DATES, "time_unit": "-1D"}, "time_unit must be a fixed"),
+        ({"times": DATES[:3].insert(1, pd.NaT), "time_unit": "1D"}, "NaT at index 1"),
+        ({"time_unit": "1D"}, "time_unit applies to dates"),
+        ({"y": [1, 2, 3]}, r"y must have shape \(4, 1\)"),
+        ({"y": [1, np.inf, np.nan, 3]}, "y holds inf at index 1"),
+        ({"y": pd.Series(list("abcd"))}, "y must hold real"),
+        ({"noise": -1}, "noise must be positive"),
+        ({"noise": [1, 1, 1, -1]}, "noise of row 3 must be positive"),
+        ({"noise": np.nan}, "noise holds nan"),
+        ({"noise": np.eye(2)}, "noise must be a number"),
+        ({"prior_mean": [0, 1]}, "prior_mean must have shape"),
+        ({"inputs": [1, 2, 3, 4]}, "inputs must have shape"),
+        ({"inputs": lambda t: [1, 2], "B": [1, 0, 0]}, r"inputs\(t\) must have shape"),
+        ({"inputs": [1, 2, 3, 4], "B": [1, 0]}, "B must have shape"),
+        ({"B": [1, 0, 0]}, "B is given without"),
+    ],
+)
+def test_a_bad_argument_is_named(change, message):
+    with pytest.raises(InputError, match=message):
+        lqk.smooth(**{"system": SYSTEM, "times": TIMES, "y": Y, "noise": 1, **change})
+
+
+def test_a_result_past_the_limit_is_refused(plain):
+    with pytest.raises(InputError, match="draws are limited"):
+        plain.sample(10**10)
