@@ -1,9 +1,14 @@
+from . import channel as channel
 from . import example5 as example5
+from . import lqg as lqg
 from . import obstacle as obstacle
+from . import probing as probing
+from . import radner as radner
 from . import witsenhausen as witsenhausen
+from . import zero_delay as zero_delay
+from .agent import Agent as Agent
 from .problem import Problem as Problem
 from .solution import Estimate as Estimate
 from .solution import Solution as Solution
 from .stochastic_control import StochasticControl as StochasticControl
-from .team import Agent as Agent
 from .team import Team as Team

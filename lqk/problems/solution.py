@@ -27,7 +27,7 @@ class Estimate(NamedTuple):
 
     @classmethod
     def over(cls, replicates: Iterable[tuple[Team, float]], policies: Sequence[Any]) -> Estimate:
-        """Student's interval from the costs of independent replicates of a team, with their weights."""
+        """Student's interval from independent replicates of a team, each with its weight."""
         from scipy.special import stdtrit
 
         costs, shares = np.array([(team.cost(policies), share) for team, share in replicates]).T

@@ -21,7 +21,7 @@ class _Stage(NamedTuple):
     causes: tuple[Array | None, ...]
     state: Array
     measurement: Array | None
-    cost: Array | float
+    cost: Array
     """Of the stages before this one."""
 
 
@@ -132,7 +132,7 @@ class StochasticControl(Team):
     def _total_cost(self, s: Any) -> Array:
         last = self._simulate(self.horizon, s)[-1]
         if self.terminal_cost is None:
-            return np.asarray(last.cost)
+            return last.cost
         return last.cost + as_losses(
             "terminal_cost", self.terminal_cost(last.state), len(last.state)
         )
@@ -141,7 +141,7 @@ class StochasticControl(Team):
         """Stages 0 to `until`. Reusing them keeps a pass linear in the horizon."""
         stages, known, kept = [], vars(s), self._stages
         for t in range(until + 1):
-            names = (f"u{t - 1}", f"w{t - 1}", f"v{t}") if t else ("x0", "x0", "v0")
+            names = (f"u{t - 1}", f"w{t - 1}", f"v{t}") if t else ("x0", "", "v0")
             causes = tuple(map(known.get, names))
             if t < len(kept) and all(a is b for a, b in zip(causes, kept[t].causes, strict=True)):
                 stages.append(kept[t])
@@ -153,20 +153,18 @@ class StochasticControl(Team):
         return stages
 
     def _advance(self, t: int, before: _Stage | None, causes: tuple[Any, ...]) -> _Stage:
-        state, w, v = (0.0 if cause is None else cause for cause in causes)
-        cost: Array | float = 0.0
+        """Stage t, from the action (or the initial state) and the two noises that cause it."""
+        state = u = causes[0]
+        w, v = (0.0 if noise is None else noise for noise in causes[1:])
+        size, cost = len(state), np.zeros(len(state)) if before is None else before.cost
         if before is not None:
-            u, size = state, len(before.state)
             state = _rows("dynamics", self.dynamics(t - 1, before.state, u, w), size)
-            if self.stage_cost is not None:
-                cost = before.cost + as_losses(
-                    "stage_cost", self.stage_cost(t - 1, before.state, u), size
-                )
-        if t == self.horizon:
-            return _Stage(causes, state, None, cost)
-        return _Stage(
-            causes, state, _rows("measurement", self.measurement(t, state, v), len(state)), cost
+        if before is not None and self.stage_cost is not None:
+            cost = cost + as_losses("stage_cost", self.stage_cost(t - 1, before.state, u), size)
+        seen = (
+            _rows("measurement", self.measurement(t, state, v), size) if t < self.horizon else None
         )
+        return _Stage(causes, state, seen, cost)
 
 
 def _rows(name: str, returned: Any, size: int) -> Array:

@@ -4,86 +4,23 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..checks import Array, InputError, array, count, positive
 from ..descent.objective import MAX_POINTS, Objective, Pass, as_losses, as_weights
-from ..rkhs import Centers, Function, Gaussian, Kernel, Linear, as_kernel
+from ..rkhs import Centers, Function, Gaussian, Linear, as_kernel
 from ..rkhs.points import same_points
+from .agent import Agent as Agent
+from .agent import CheckedPolicy, check_name
+from .agent import Draws as Draws
 from .noise import Noise, is_distribution
 from .solution import Estimate, Solution
 
 MAX_AGENTS = 1000
-MAX_ACTION_SIZE = 1000
-
-
-class Draws:
-    """The `s` of `observes` and `cost`: one array for each noise and each earlier action."""
-
-    def __init__(self, arrays: Mapping[str, Array]) -> None:
-        vars(self).update(arrays)
-
-    def __getattr__(self, name: str) -> Array:
-        raise AttributeError(name, name=name, obj=self)
-
-
-@dataclass(frozen=True, eq=False)
-class Agent:
-    """One decision maker, whose action is a function of what it observes.
-
-    Parameters
-    ----------
-    name : str
-        The action's name in `s`.
-    observes : callable
-        Takes `s`, with the noises and the earlier agents' actions, and returns an array with one
-        row for each draw, or a tuple of them.
-    noise : distribution or array_like, optional
-        Sensor noise, which is added to the observation and is independent of everything else.
-        A scalar distribution is drawn anew for each column of the observation.
-    size : int
-        The number of components of the action. Above 1, the action has shape (N, size).
-    kernel : Kernel or callable, optional
-        The policy's space. Without it `minimize` uses `Gaussian(1.0)`, and `Team.solve` chooses.
-    offset : callable, optional
-        A fixed function of the observation that the policy is added to, and starts from.
-    penalty : float
-        The weight of the policy's squared norm in the cost.
-    centers : None, int or array_like
-        As for `Problem`. Overrides the team's.
-    """
-
-    name: str
-    observes: Callable[[Any], Any]
-    _: KW_ONLY
-    noise: Any = None
-    size: int = 1
-    kernel: Kernel | Callable[[Array, Array], ArrayLike] | None = None
-    offset: Callable[[Array], Array] | None = None
-    penalty: float = 0.0
-    centers: Centers = None
-
-    def __post_init__(self) -> None:
-        _check_name("an agent's", self.name)
-        if not callable(self.observes):
-            raise InputError(f"observes of agent {self.name} must be a function of s")
-        if self.offset is not None and not callable(self.offset):
-            raise InputError(f"offset of agent {self.name} must be a function or None")
-        if self.kernel is not None:
-            as_kernel(self.kernel)
-        positive(f"penalty of agent {self.name}", self.penalty, or_zero=True)
-        size = count(f"size of agent {self.name}", self.size, most=MAX_ACTION_SIZE)
-        object.__setattr__(self, "size", size)
-
-    @property
-    def sensor(self) -> str:
-        """The key of this agent's sensor noise in `Team.draws`."""
-        return f"noise of agent {self.name}"
 
 
 class Team(Objective):
@@ -180,7 +117,9 @@ class Team(Objective):
         with np.errstate(all="ignore"):
             return search.run()
 
-    def estimate(self, policies: Sequence[Callable[[Array], Any]], seed: int = 0) -> Estimate:
+    def estimate(
+        self, policies: Sequence[Callable[[Array], Any]], seed: int = 0, draws: int = 2**17
+    ) -> Estimate:
         """The expected cost of any policies, on new draws, with a 95% confidence interval.
 
         Parameters
@@ -189,26 +128,40 @@ class Team(Objective):
             One for each agent. Each takes an array of observations.
         seed : int
             Fixes the draws. Of a user's samples, these are the ones that `solve(seed)` reports on.
+        draws : int
+            How many draws of the distributions to make.
+
+        Returns
+        -------
+        Estimate
         """
         from .search.samples import Sampler
 
-        return Estimate.over(Sampler(self, count("seed", seed, least=0)).fresh(), policies)
+        sampler = Sampler(self, count("seed", seed, least=0))
+        return Estimate.over(
+            sampler.fresh(count("draws", draws, least=64, most=MAX_POINTS)), policies
+        )
 
     def cost(self, functions: Any) -> float:
-        """The cost on the team's own draws, of one function or other callable for each agent."""
+        """The cost on the team's own draws, of one callable for each agent.
+
+        An agent's penalty applies to a `Function`'s own norm, and to no other callable.
+        """
+        policies = self.checked(functions)
+        cost = float((self.weights * self.play(policies).losses).sum())
+        for agent, function in policies:
+            if agent.penalty and isinstance(function, Function):
+                cost += agent.penalty * float((function.coordinates**2).sum())
+        return cost
+
+    def checked(self, functions: Any) -> list[CheckedPolicy]:
+        """A user's callables, one for each agent, ready to `play`."""
         given = tuple(functions) if isinstance(functions, Sequence) else (functions,)
         if len(given) != len(self.agents) or not all(map(callable, given)):
             raise InputError(
                 f"expected {len(self.agents)} functions, one for each agent; received {functions!r}"
             )
-        losses = self.play(
-            [_Checked(*pair) for pair in zip(self.agents, given, strict=True)]
-        ).losses
-        cost = float((self.weights * losses).sum())
-        for penalty, function in zip(self.penalties, given, strict=True):
-            if penalty and isinstance(function, Function):
-                cost += penalty * float((function.coordinates**2).sum())
-        return cost
+        return [CheckedPolicy(*pair) for pair in zip(self.agents, given, strict=True)]
 
     def zero(self, agent: Agent, points: Array, default: Centers = None) -> Function:
         """The zero function of the space that the agent states, for a descent on `points`."""
@@ -323,23 +276,6 @@ class Team(Objective):
         return f"{type(self).__name__}(agents={agents}, noise={noise}, {self.size} draws)"
 
 
-class _Checked(NamedTuple):
-    agent: Agent
-    policy: Callable[[Array], Any]
-
-    def evaluate(self, points: Array) -> Array:
-        name, size = f"the policy of {self.agent.name}", self.agent.size
-        if not np.isfinite(points).all():
-            values = np.full((len(points), size), np.nan)
-        else:
-            values = array(name, self.policy(points.copy()), allow_nan=True, allow_inf=True)
-        if values.shape[:1] != (len(points),) or values[0].size != size:
-            raise InputError(
-                f"{name} must return {len(points)} rows of {size}; received shape {values.shape}"
-            )
-        return values.reshape(-1, size) if size > 1 else values.reshape(-1)
-
-
 def _as_observation(name: str, seen: Any) -> Array:
     if not (isinstance(seen, tuple | list) and len(seen) and np.ndim(seen[0])):
         return array(name, seen, allow_nan=True, allow_inf=True)
@@ -349,11 +285,6 @@ def _as_observation(name: str, seen: Any) -> Array:
     except ValueError:
         shapes = [part.shape for part in parts]
         raise InputError(f"{name} must have parts of one length; received {shapes}") from None
-
-
-def _check_name(whose: str, name: object) -> None:
-    if not isinstance(name, str) or not name.isidentifier() or name.startswith("__"):
-        raise InputError(f"{whose} name must be a word such as 'u1'; received {name!r}")
 
 
 def _check_statement(noise: object, agents: object, cost: object) -> None:
@@ -366,6 +297,6 @@ def _check_statement(noise: object, agents: object, cost: object) -> None:
         raise InputError(f"cost must be a function of s; received {cost!r}")
     names = [*noise, *(agent.name for agent in agents)]
     for name in names:
-        _check_name("a noise's", name)
+        check_name("a noise's", name)
         if names.count(name) > 1:
             raise InputError(f"the name {name} is used twice among the noises and agents")

@@ -12,7 +12,7 @@ MAX_JUMPS = 32
 
 
 def fit_splines(points: Array, weights: Array, policy: ArrayMap, size: int) -> Space:
-    """Splines with about `size` knots where the points are and `policy` bends, and more at jumps."""
+    """Splines with `size` knots where the points are and `policy` bends, and more at jumps."""
     knots = np.unique(points)
     if len(knots) > size:
         order, stride = np.argsort(points), max(4, len(points) // 4096)
@@ -24,7 +24,9 @@ def fit_splines(points: Array, weights: Array, policy: ArrayMap, size: int) -> S
     return Splines(knots[apart]) if apart.sum() > 2 else Sections.affine(points)
 
 
-def _choose_knots(grid: Array, ranks: Array, masses: Array, policy: ArrayMap, size: int) -> Array:
+def _choose_knots(
+    grid: Array, ranks: np.ndarray, masses: Array, policy: ArrayMap, size: int
+) -> Array:
     values = policy(grid).reshape(len(grid), -1)
     rises, gaps = np.diff(values, axis=0) / standardise(values)[1], np.diff(grid)
     slopes = rises / gaps[:, None]

@@ -91,12 +91,12 @@ class Survey:
         }
 
     def losses_with(self, agent: int, component: int, values: Array) -> Array:
-        """The losses when one component of one action takes `values`, and the later agents reply."""
+        """The losses when one component of an action takes `values`, and later agents reply."""
         before, policies = self.evaluation, cast("tuple[Function, ...]", self.policies)
         action = with_component(before.values[agent], component, values)
         after = self.team.reevaluate(policies, before, agent, action)
         readers = rereaders(self.policies, before, after)
-        self.meter.count_pass(self.team.size, readers)
+        self.meter.count_pass(self.team, readers)
         self.heard |= {agent} if readers else set()
         return after.losses
 
@@ -176,7 +176,7 @@ class Survey:
         return np.abs(above + below - 2 * self.evaluation.losses) / (2 * probe**2)
 
     def _play(self, policies: Policies) -> Pass:
-        self.meter.count_pass(self.team.size, policies)
+        self.meter.count_pass(self.team, policies)
         return self.team.play(policies)
 
     def _cost(self, policies: Policies, evaluation: Pass) -> float:

@@ -16,7 +16,7 @@ MIN_ROWS = 20
 HELD_OUT_SHARE = 0.15  # of a user's rows, once to choose by and once more to report on
 HELD_OUT_SIZE = 2**14
 REPLICATES = 32
-REPLICATE_SIZE = 2**12
+FRESH_SIZE = 2**17
 
 
 class Sampler:
@@ -55,15 +55,15 @@ class Sampler:
         """The team on draws that are not trained on."""
         return self._sample(HELD_OUT_SIZE, self.rows[1], self.rng)
 
-    def fresh(self) -> Iterator[tuple[Team, float]]:
+    def fresh(self, draws: int = FRESH_SIZE) -> Iterator[tuple[Team, float]]:
         """Independent replicates, neither trained on nor chosen by, and the weight of each."""
-        rows = self.rows[2]
+        rows, size = self.rows[2], math.ceil(draws / REPLICATES)
         if rows is None:
             for _ in range(REPLICATES):
-                yield self._sample(REPLICATE_SIZE, None, self.fresh_rng), 1.0
+                yield self._sample(size, None, self.fresh_rng), 1.0
             return
         for part in np.array_split(rows, min(REPLICATES, len(rows))):
-            team = self._sample(max(len(part), REPLICATE_SIZE), part, self.fresh_rng)
+            team = self._sample(max(len(part), size), part, self.fresh_rng)
             yield team, float(self.team.weights[part].sum())
 
     def _sample(self, size: int, rows: np.ndarray | None, rng: np.random.Generator) -> Team:

@@ -109,7 +109,7 @@ class Search:
                     yield self._candidate(survey, level, change)
 
     def _noiseless(self, quiet: Survey) -> Survey:
-        """What senders would do if heard perfectly: they shout, and then calm down while that pays."""
+        """What senders would do if heard perfectly: shout, then calm down while that pays."""
         team = quiet.team
         loud = refit(quiet, SCOUTING, self.sampler.distinct, shout(quiet, self.rng))
         survey = Survey(team, loud, self.meter)
@@ -210,7 +210,7 @@ class Search:
         return candidate
 
     def _judge(self, policies: Policies) -> tuple[Array, float]:
-        self.meter.count_pass(self.held_out.size, policies)
+        self.meter.count_pass(self.held_out, policies)
         losses = self.held_out.play(policies).losses
         score = float(self.held_out.weights @ losses) + sum(p.penalty for p in policies)
         self.scores.append(score if math.isfinite(score) else math.inf)

@@ -95,7 +95,7 @@ class Splines(Space):
 
 
 class Sections(Space):
-    """Affine functions of `(y - origin) / scale`, and Gaussian sections of its image under `warp`."""
+    """Affine functions of `z = (y - origin) / scale`, and Gaussian sections of `z @ warp`."""
 
     def __init__(self, origin: Array, scale: Array, warp: Array, landmarks: Array) -> None:
         self.origin, self.scale, self.landmarks = origin, scale, landmarks

@@ -1,4 +1,4 @@
-"""The kernel of natural cubic splines, at a cost for each point that barely grows with the knots."""
+"""The kernel of natural cubic splines, whose cost for each point barely grows with the knots."""
 
 from __future__ import annotations
 
@@ -57,7 +57,7 @@ class Spline(FeatureKernel):
 
     def features(self, points: Array) -> Array:
         cells, places = self.locate(points)
-        return sum(self.pieces[cells, k] * places[:, None] ** k for k in range(4))
+        return np.einsum("ikm,ik->im", self.pieces[cells], np.vander(places, 4, increasing=True))
 
     def combination(self, coordinates: Array) -> ArrayMap:
         cubics = self.cubics(coordinates)
@@ -103,7 +103,7 @@ def _locate(knots: Array, points: Array) -> tuple[np.ndarray, Array]:
         half = np.uint32(span // 2)
         for i in range(len(points)):
             lows[i] += half * np.uint32(knots[lows[i] + half] <= points[i])
-        span -= half
+        span -= span // 2
     places, scales = np.empty(len(points)), np.empty(len(knots))
     for k in range(len(knots)):
         gap = min(k, len(knots) - 2)

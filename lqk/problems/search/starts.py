@@ -90,7 +90,7 @@ def waves(rng: np.random.Generator) -> Iterator[Change]:
 
 
 def staircases(survey: Survey) -> Iterator[tuple[Level, Change]]:
-    """The senders' policies on rounded observations: a few distinct signals are easier to decode."""
+    """The senders' policies on rounded observations: distinct signals are easier to decode."""
 
     def staircase(tread: float, phase: float, index: int, policy: Policy, seen: Array) -> ArrayMap:
         if index not in survey.senders:
@@ -106,7 +106,7 @@ def staircases(survey: Survey) -> Iterator[tuple[Level, Change]]:
 
 
 def best_replies(survey: Survey) -> Change:
-    """Each sender's best action on a grid, at each observation. Descent cannot move a jump; this can."""
+    """Each sender's best action at each observation, from a grid. This can move a jump."""
 
     def reply(index: int, policy: Policy, seen: Array) -> ArrayMap:
         if index not in survey.senders:

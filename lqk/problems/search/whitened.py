@@ -1,7 +1,7 @@
 """A team as `minimize` sees it during one round: one scalar function for each action component.
 
-Each function's kernel is its space's features, whitened by the curvature of the loss. Rate 1 is then
-about a Newton step for that function, and a larger rate over-relaxes it.
+Each function's kernel is its space's features, whitened by the curvature of the loss. Rate 1 is
+then about a Newton step for that function, and a larger rate over-relaxes it.
 """
 
 from __future__ import annotations
@@ -38,11 +38,13 @@ class Meter:
     steps: int = 0
     refused: int = 0
 
-    def count_pass(self, size: int, readers: Policies) -> None:
-        """Note a pass over `size` draws in which the policies `readers` were evaluated."""
+    def count_pass(self, team: Team, readers: Policies) -> None:
+        """Note a pass over the team's draws in which the policies `readers` were evaluated."""
         self.passes += 1
-        each = 30 + sum(10 + policy.reading_work for policy in readers)
-        self.work += 1e-9 * size * each + 2e-5 * (3 + len(readers))
+        actions = sum(agent.size for agent in team.agents)
+        each = 10 + 7 * actions + 3 * sum(rows[0].size for rows in team.draws.values())
+        each += sum(round(policy.reading_work) for policy in readers)
+        self.work += 1e-9 * team.size * each + 2e-5 * (1 + actions + 2 * len(readers))
 
     def count_normal(self, size: int, space: Space) -> None:
         """Note the making of one Newton matrix."""
@@ -110,7 +112,7 @@ class _Action(NamedTuple):
 
 
 def slots(policies: Policies) -> list[tuple[int, int]]:
-    """Each (agent, component), last agent first: an action is judged by the replies that it gets."""
+    """Each (agent, component), last agent first, since an action is judged by the replies to it."""
     agents = reversed(list(enumerate(policies)))
     return [(k, c) for k, policy in agents for c in range(policy.agent.size)]
 
@@ -130,7 +132,7 @@ class Split(Objective):
         return super().block(iterate, index)
 
     def evaluate(self, functions: tuple[Function, ...]) -> Pass:
-        self.meter.count_pass(self.team.size, self.policies)
+        self.meter.count_pass(self.team, self.policies)
         return self._split(self.team.evaluate(self._actions(functions)))
 
     def reevaluate(
@@ -143,7 +145,7 @@ class Split(Objective):
         agent, component = self.slots[index]
         action = with_component(before.whole.values[agent], component, values)
         whole = self.team.reevaluate(self._actions(functions), before.whole, agent, action)
-        self.meter.count_pass(self.team.size, rereaders(self.policies, before.whole, whole))
+        self.meter.count_pass(self.team, rereaders(self.policies, before.whole, whole))
         self.meter.work += 1e-9 * self.team.size * self.policies[agent].space.dense_size
         return self._split(whole)
 

@@ -1,0 +1,6 @@
+# The Gaussian test channel, where linear signalling is optimal.
+_target_: lqk.problems.channel.problem
+price: 0.04
+deviation: 5.0
+n_mc: 4096
+seed: ${seed}

@@ -1,0 +1,6 @@
+# Scalar LQG control with perfect recall.
+_target_: lqk.problems.lqg.problem
+horizon: 2
+n_mc: 1024
+seed: ${seed}
+centers: 60  # the exact space of a wide observation has as many sections as there are draws

@@ -1,0 +1,4 @@
+# Radner's static team: two agents see one state through separate noises.
+_target_: lqk.problems.radner.problem
+n_mc: 4096
+seed: ${seed}

@@ -1,0 +1,4 @@
+# Zero-delay coding of a normal source over uniform noise.
+_target_: lqk.problems.zero_delay.problem
+n_mc: 4096
+seed: ${seed}
