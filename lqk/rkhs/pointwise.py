@@ -55,11 +55,21 @@ class Pointwise(Kernel):
         return (rows == self.nearest(b)) / self.probabilities[rows]
 
     def exact_basis(self, points: Array) -> Basis:
-        return _Indicators(self)
+        return Indicators(self)
 
     def through(self, values: Array) -> Function:
         """The function with these values at the nodes."""
-        return Function(_Indicators(self), np.sqrt(self.probabilities) * values)
+        return Function(Indicators(self), np.sqrt(self.probabilities) * values)
+
+    def __eq__(self, other: object) -> bool:
+        # Other probabilities give the same functions another norm; the left operand's is used.
+        return (
+            isinstance(other, Pointwise)
+            and self.smooth == other.smooth
+            and np.array_equal(self.nodes, other.nodes)
+        )
+
+    __hash__ = Kernel.__hash__
 
     def __repr__(self) -> str:
         return f"Pointwise({len(self.nodes)} nodes on [{self.nodes[0]:.4g}, {self.nodes[-1]:.4g}])"
@@ -67,11 +77,13 @@ class Pointwise(Kernel):
 
 def node_values(function: Function) -> Array:
     """The values at its nodes of a function in a pointwise space, without its offset."""
-    assert isinstance(function.basis, _Indicators)
+    assert isinstance(function.basis, Indicators)
     return function.coordinates * function.basis.heights
 
 
-class _Indicators(Basis):
+class Indicators(Basis):
+    """One function for each node, zero at the others."""
+
     kernel: Pointwise
 
     def __init__(self, kernel: Pointwise) -> None:
@@ -86,7 +98,7 @@ class _Indicators(Basis):
 
     def embed(self, other: Basis, coordinates: Array) -> Array:
         # The same nodes may have had other probabilities.
-        assert isinstance(other, _Indicators)
+        assert isinstance(other, Indicators)
         return coordinates * (other.heights / self.heights)
 
     def at(self, points: Array) -> Design:

@@ -45,6 +45,11 @@ class Blur:
         moments = _gather(y.ravel(), self._lattice, self._first, self._starts)
         return moments.reshape(len(self._lattice), 3, *y.shape)
 
+    def mean(self, y: Array) -> Array:
+        """The conditional mean of the source, given source plus noise; far from any, y itself."""
+        mass, pull, _ = self(y)[0]
+        return y + pull / np.maximum(mass, 1e-300)
+
 
 @numba.njit(cache=True)
 def _window(point: float, first: Array, starts: np.ndarray, bell: Array) -> tuple[int, float]:

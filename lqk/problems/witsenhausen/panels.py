@@ -4,20 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from numpy.polynomial import legendre
 
 from lqk.checks import Array
 
-ORDER = 16
-MOST_PANELS = 300_000
+MOST_PANELS = 150_000  # that refinement may add
 EPS = float(np.finfo(float).eps)
 
-# Lobatto's rule samples a panel's ends, so no jump can hide between two panels.
-_NODES = np.r_[-1, legendre.Legendre.basis(ORDER).deriv().roots(), 1]
-_WEIGHTS = 1 / (ORDER * (ORDER + 1) * legendre.Legendre.basis(ORDER)(_NODES) ** 2)
-_TOP_COEFFICIENTS = np.linalg.inv(legendre.legvander(_NODES, ORDER))[-3:].T
+
+@cache
+def _lobatto(size: int) -> tuple[Array, Array, Array]:
+    """Nodes on [-1, 1], weights that sum to 1, and the map from values to the top Legendre terms.
+
+    Lobatto's rule samples a panel's ends, so no jump can hide between two panels.
+    """
+    top = legendre.Legendre.basis(size - 1)
+    nodes = np.r_[-1, top.deriv().roots(), 1]
+    series = np.linalg.inv(legendre.legvander(nodes, size - 1))
+    return nodes, 1 / (size * (size - 1) * top(nodes) ** 2), series[-max(2, size // 5) :].T
 
 
 @dataclass(frozen=True)
@@ -35,7 +42,8 @@ class Panels:
 
     def errors(self, integrand: Array) -> Array:
         """Estimate each panel's error by the highest terms of the integrand's Legendre series."""
-        return np.abs(integrand @ _TOP_COEFFICIENTS).sum(axis=-1) * self.weights.sum(axis=-1)
+        top_terms = integrand @ _lobatto(self.nodes.shape[1])[2]
+        return np.abs(top_terms).sum(axis=-1) * self.weights.sum(axis=-1)
 
 
 def resolve(
@@ -51,20 +59,22 @@ def resolve(
     in every case.
     """
     kept: list[Panels] = []
-    count, settled = len(left), 0.0
+    count, settled, most = len(left), 0.0, len(left) + MOST_PANELS
+    # The many panels of a long table are short, and need fewer nodes.
+    unit_nodes, unit_weights, _ = _lobatto(17 if count < 20_000 else 7 if count < 250_000 else 5)
     while True:
         width = right - left
         grain = 2 * EPS * np.maximum(np.abs(left), np.abs(right))
-        nodes = (left + right)[:, None] / 2 + width[:, None] / 2 * _NODES
+        nodes = (left + right)[:, None] / 2 + width[:, None] / 2 * unit_nodes
         # At a jump, each side reads its own limit.
         inset = np.minimum(grain, width / 2)
         nodes[:, 0], nodes[:, -1] = left + inset, right - inset
         values = function(nodes)
-        new = Panels(nodes, width[:, None] * _WEIGHTS, values, integrands(nodes, values))
+        new = Panels(nodes, width[:, None] * unit_weights, values, integrands(nodes, values))
         errors = new.errors(new.integrands).sum(axis=0)
         rounding = 500 * EPS * width * np.abs(new.integrands).max(axis=-1).sum(axis=0)
         rough = (errors > np.maximum(tolerance / count, rounding)) & (width > 8 * grain)
-        if settled + errors.sum() <= tolerance or count + rough.sum() > MOST_PANELS:
+        if settled + errors.sum() <= tolerance or count + rough.sum() > most:
             rough[:] = False
         fine = ~rough
         kept.append(Panels(nodes[fine], new.weights[fine], values[fine], new.integrands[:, fine]))
@@ -82,7 +92,7 @@ def resolve(
 
 def _cuts(function: Callable[[Array], Array], nodes: Array, values: Array) -> Array:
     """Choose where to split each panel: at a jump, found to the last bit, or else in the middle."""
-    cuts = nodes[:, ORDER // 2].copy()
+    cuts = nodes[:, nodes.shape[1] // 2].copy()
     rows = np.arange(len(nodes))
     gap = np.abs(np.diff(values)).argmax(axis=1)
     a, b = nodes[rows, gap], nodes[rows, gap + 1]

@@ -13,7 +13,7 @@ from lqk import checks
 from lqk.checks import Array, InputError
 
 from .blur import REACH, Blur
-from .panels import EPS, MOST_PANELS, Panels, resolve, subdivide
+from .panels import EPS, Panels, resolve, subdivide
 
 Function = Callable[[Array], Any]
 
@@ -21,6 +21,8 @@ DEVIATIONS = 10  # x is integrated over this many standard deviations on each si
 PROBE_PANELS = 500  # the first look at each function, before any refinement
 TOLERANCE = 2e-12
 LARGEST_STATE = 1e9
+MOST_CELLS = 30_000
+MOST_BREAKPOINTS = 1_100_000  # a full spreadsheet
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,7 @@ def score(
     sigma: float = 5.0,
     *,
     breakpoints: Any = None,
+    dim: int = 1,
 ) -> Score:
     """Compute the true cost ``E[k² (x - mu1(x))² + (mu1(x) - mu2(mu1(x) + eta))²]``.
 
@@ -76,6 +79,9 @@ def score(
         Known jumps and kinks of either function. They are needed only for a spike, which leaves
         a curve and returns to it, narrower than about ``sigma / 200``. A function's own
         ``breakpoints`` attribute is used too.
+    dim : {1, 2}
+        The dimension of the state. For 2, both functions are needed and map arrays of shape
+        (N, 2); the cost is per dimension, and is estimated with a standard error.
 
     Returns
     -------
@@ -88,11 +94,13 @@ def score(
     0.4042531989
     """
     k, sigma = checks.positive("k", k, or_zero=True), checks.positive("sigma", sigma)
+    if checks.count("dim", dim, most=2) == 2:
+        from .plane_scoring import score_plane
+
+        return Score(*score_plane(mu1, mu2, k, sigma))
     given = _points(breakpoints)
-    x = resolve_first_stage(mu1, k, sigma, given)
+    x, y = resolve_stages(mu1, mu2, k, sigma, given)
     control, density = x.integrands[0], _normal(x.nodes, sigma)
-    state = Blur(x.values, x.weights * density)
-    y = _resolve_second_stage(mu2, state, x.values, given)
     stage1, stage2 = x.integral(control), y.integral(y.integrands[0])
 
     # The second stage again, with the integrals in the other order: this shows how well the
@@ -103,7 +111,7 @@ def score(
     cost = control + estimation
     outermost = np.abs(x.nodes) > (DEVIATIONS - 0.5) * sigma
     tails = x.integral(cost * outermost)
-    if not tails <= 1e-11 * max(stage1 + stage2, 1):
+    if not tails <= 1e-9 * max(stage1 + stage2, 1):
         raise InputError(
             f"mu1 or mu2 grows too fast: the cost has not died away at x = ±{DEVIATIONS} sigma"
         )
@@ -117,7 +125,16 @@ def score(
     return Score(stage1, max(stage2, 0.0), float(error))
 
 
-def resolve_first_stage(mu1: Function, k: float, sigma: float, breakpoints: Array) -> Panels:
+def resolve_stages(
+    mu1: Function, mu2: Function | None, k: float, sigma: float, breakpoints: Array
+) -> tuple[Panels, Panels]:
+    """Find panels in x and in y on which the two functions are smooth."""
+    x = _resolve_first_stage(mu1, k, sigma, breakpoints)
+    state = Blur(x.values, x.weights * _normal(x.nodes, sigma))
+    return x, _resolve_second_stage(mu2, state, x.values, breakpoints)
+
+
+def _resolve_first_stage(mu1: Function, k: float, sigma: float, breakpoints: Array) -> Panels:
     """Find nodes in x that integrate the cost of control, and any smooth function of mu1."""
 
     def integrands(x: Array, state: Array) -> Array:
@@ -129,7 +146,7 @@ def resolve_first_stage(mu1: Function, k: float, sigma: float, breakpoints: Arra
     left, right = edges[:-1], edges[1:]
     pieces = _probes(_normal((left + right) / 2, sigma))
     panels = subdivide(left, right, pieces, np.r_[breakpoints, _own_breakpoints(mu1)])
-    return resolve(_checked("mu1", mu1, LARGEST_STATE), integrands, *panels, TOLERANCE)
+    return resolve(checked_function("mu1", mu1, LARGEST_STATE), integrands, *panels, TOLERANCE)
 
 
 def _resolve_second_stage(
@@ -137,25 +154,21 @@ def _resolve_second_stage(
 ) -> Panels:
     """Find nodes in y, near the `values` that the state takes, that integrate the second stage."""
 
-    def conditional_mean(y: Array) -> Array:
-        mass, pull, _ = state(y)[0]
-        return y + pull / np.maximum(mass, 1e-300)
-
     def integrands(y: Array, estimate: Array) -> Array:
         (mass, pull, spread), miss = state(y)[0], estimate - y
         return (spread - 2 * miss * pull + miss**2 * mass)[None]
 
     width = REACH / 6
     cells = np.unique(np.floor(values / width))
-    if len(cells) > MOST_PANELS // 10:
+    if len(cells) > MOST_CELLS:
         raise InputError(
             f"mu1 takes values over a length of {len(cells) * width:,.0f}; "
-            f"the limit is {MOST_PANELS // 10 * width:,.0f}"
+            f"the limit is {MOST_CELLS * width:,.0f}"
         )
     left = width * np.unique(cells[:, None] + np.arange(-6, 7))
     pieces = _probes(state(left + width / 2)[0, 0])
     panels = subdivide(left, left + width, pieces, np.r_[breakpoints, _own_breakpoints(mu2)])
-    function = conditional_mean if mu2 is None else _checked("mu2", mu2, 1e100)
+    function = state.mean if mu2 is None else checked_function("mu2", mu2)
     return resolve(function, integrands, *panels, TOLERANCE)
 
 
@@ -178,7 +191,7 @@ def _points(breakpoints: Any) -> Array:
         checks.array("breakpoints", part, allow_inf=True) for part in parts if part is not None
     ]
     points = np.concatenate([np.empty(0), *arrays], axis=None)
-    checks.count("the number of breakpoints", len(points), least=0, most=1_000_000)
+    checks.count("the number of breakpoints", len(points), least=0, most=MOST_BREAKPOINTS)
     return points
 
 
@@ -186,7 +199,9 @@ def _own_breakpoints(function: Function | None) -> Array:
     return _points(getattr(function, "breakpoints", None))
 
 
-def _checked(name: str, function: Function, largest: float) -> Callable[[Array], Array]:
+def checked_function(
+    name: str, function: Function, largest: float = 1e100
+) -> Callable[[Array], Array]:
     """Wrap a user's function so that it takes any shape, and its faults are named."""
     if not callable(function):
         raise InputError(f"{name} must be a function; received {type(function).__name__}")

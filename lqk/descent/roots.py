@@ -1,0 +1,135 @@
+"""Equation (7) under the pointwise kernel: one scalar equation for each node.
+
+With L a node's conditional cost, its move d solves `excess(d) = L(u + d) - L(u) + d² / rate = 0`.
+Every root gains `d² / rate`, so the root of lowest cost is the farthest.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ..checks import Array
+from .differences import EPS
+
+LocalCost = Callable[[np.ndarray, Array], Array]
+"""The conditional cost at some nodes, which may repeat, given an action for each."""
+
+SCOUTS = 12
+SCANNED_ACTIONS = 256
+SCAN_REFINEMENT = 4
+MOST_PASSES = 200
+
+
+class NodeEquations:
+    """The equations of the nodes at `positions`, whose current actions are `actions`."""
+
+    def __init__(
+        self, cost: LocalCost, positions: Array, actions: Array, masses: Array, rate: float
+    ) -> None:
+        self.cost, self.positions, self.actions, self.rate = cost, positions, actions, rate
+        self.everyone = np.arange(len(actions))
+        self.before = cost(self.everyone, actions)
+        self.size = float(masses @ np.abs(self.before))
+        self.noise = 8 * EPS * (np.abs(self.before) + self.size)
+        """The rounding error of each node's excess."""
+        self.scale = action_scale(actions)
+
+    def excess(self, nodes: np.ndarray, moves: Array) -> Array:
+        change = self.cost(nodes, self.actions[nodes] + moves) - self.before[nodes]
+        return np.where(np.isnan(change), np.inf, change + moves**2 / self.rate)
+
+    def solve(self, *, lowest: bool, tolerance: float) -> tuple[Array, Array]:
+        """Return each node's move and its excess: at the first root downhill, or the lowest."""
+        probe = 1e-4 * self.scale
+        first, second = np.full((2, len(self.actions)), [[-probe], [probe]])
+        far = self._scan(first, second) if lowest else self.everyone[:0]
+        at_first = self.excess(self.everyone, first)
+        # The scan only proposes. Where it was wrong, start from the node's own action.
+        wrong = far[at_first[far] >= 0]
+        if len(wrong):
+            first[wrong], second[wrong] = -probe, probe
+            at_first[wrong] = self.excess(wrong, first[wrong])
+        return self._secant(first, at_first / first, second, tolerance)
+
+    def _secant(self, a: Array, at_a: Array, b: Array, tolerance: float) -> tuple[Array, Array]:
+        """Find a zero of `excess / move`, which runs from -inf to inf, from two moves a and b."""
+        moves, excess, nodes = np.zeros(len(a)), np.zeros(len(a)), self.everyone
+        low, high = np.where(at_a < 0, a, -np.inf), np.where(at_a < 0, np.inf, a)
+        for attempt in range(MOST_PASSES):
+            b = (self.actions[nodes] + b) - self.actions[nodes]
+            moves[nodes], excess[nodes] = b, self.excess(nodes, b)
+            at_b = excess[nodes] / b
+            inside = (low < b) & (b < high)
+            low = np.where(inside & (at_b < 0), b, low)
+            high = np.where(inside & (at_b >= 0), b, high)
+            unsolved = np.abs(excess[nodes]) > tolerance * b**2 / self.rate + self.noise[nodes]
+            unsolved &= high - low > 4 * EPS * (np.abs(self.actions[nodes]) + np.abs(b))
+            if not unsolved.any():
+                break
+            nodes, a, at_a, b, at_b, low, high = (
+                part[unsolved] for part in (nodes, a, at_a, b, at_b, low, high)
+            )
+            guess = b - at_b * (b - a) / (at_b - at_a)
+            # With no bracket yet, widen the search by stages, so as not to leap over a root.
+            stride = np.maximum(3 * np.abs(b - a), self.scale / 64)
+            floor = np.where(np.isinf(low), high - stride, low)
+            ceiling = np.where(np.isinf(high), low + stride, high)
+            # Just off the middle, which could be the trivial root 0.
+            fallback = np.select(
+                [np.isinf(low), np.isinf(high)], [floor, ceiling], 0.49 * low + 0.51 * high
+            )
+            trusted = (floor < guess) & (guess < ceiling) & np.isfinite(at_a)
+            trusted &= attempt < 10 or attempt % 2 == 0
+            a, at_a, b = b, at_b, np.where(trusted, guess, fallback)
+        return moves, excess
+
+    def _scan(self, inner: Array, outer: Array) -> np.ndarray:
+        """Write brackets around the far roots into `inner` and `outer`, and return their nodes.
+
+        A few scout nodes try every action, and splines carry their costs to the other nodes.
+        """
+        from scipy.interpolate import CubicSpline
+
+        positions, actions, rate = self.positions, self.actions, self.rate
+        spots = np.linspace(positions[0], positions[-1], SCOUTS)
+        scouts = np.unique(np.searchsorted(positions, spots))
+        scouts = scouts if len(positions) > 4 * SCOUTS else self.everyone
+        reach = actions.min() - self.scale / 8, actions.max() + self.scale / 8
+
+        def survey(count: int) -> Array:
+            tried = np.tile(np.linspace(*reach, count), len(scouts))
+            return self.cost(np.repeat(scouts, count), tried).reshape(-1, count)
+
+        rough = survey(8)
+        if (np.abs(np.diff(rough, 3)).max(axis=1) <= 1e-9 * np.abs(rough).max(axis=1)).all():
+            return self.everyone[:0]  # a quadratic cost has one root
+        costs = survey(SCANNED_ACTIONS)
+        usable = np.isfinite(costs).all(axis=0)
+        if usable.sum() < 2:
+            return self.everyone[:0]
+        tried = np.linspace(*reach, SCANNED_ACTIONS)[usable]
+        grid, step = np.linspace(*tried[[0, -1]], SCAN_REFINEMENT * len(tried), retstep=True)
+        costs = CubicSpline(tried, costs[:, usable], axis=1)(grid)
+        shares = np.eye(len(scouts))
+        if len(scouts) < len(positions):
+            shares = CubicSpline(positions[scouts], shares)(positions)
+
+        # The excess of every node at every action, as one product.
+        by_node = np.c_[shares, -2 * actions / rate, actions**2 / rate - self.before]
+        by_action = np.vstack([costs + grid**2 / rate, grid, np.ones_like(grid)])
+        gains = np.vstack(
+            [block @ by_action < 0 for block in np.array_split(by_node, len(by_node) // 64 + 1)]
+        )
+        left = grid[gains.argmax(axis=1)] - actions
+        right = grid[-1 - gains[:, ::-1].argmax(axis=1)] - actions
+        farthest = np.where(-left > right, left, right)
+        far = np.flatnonzero(gains.any(axis=1) & (np.abs(farthest) > 2 * step))
+        inner[far], outer[far] = farthest[far], farthest[far] + np.copysign(step, farthest[far])
+        return far
+
+
+def action_scale(actions: Array) -> float:
+    """A length in the units of the actions."""
+    return float(max(np.ptp(actions), 1e-3 * np.abs(actions).max())) or 1.0

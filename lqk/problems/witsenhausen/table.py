@@ -1,0 +1,92 @@
+"""Controllers as tables: what the rows mean, and how to write them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+from lqk import checks
+from lqk.checks import Array, InputError
+
+from .panels import Panels
+from .scoring import MOST_BREAKPOINTS, Function, checked_function, resolve_stages, score
+
+AGREEMENT = 2e-10
+
+
+@dataclass(frozen=True, eq=False)
+class BrokenLine:
+    """Straight lines between ascending points, constant beyond them. A repeated point is a jump."""
+
+    breakpoints: Array
+    values: Array
+
+    def __call__(self, x: Any) -> Array:
+        return np.interp(checks.array("x", x, allow_inf=True), self.breakpoints, self.values)
+
+    def __repr__(self) -> str:
+        first, last = self.breakpoints[[0, -1]]
+        return f"BrokenLine({len(self.values)} points on [{first:.4g}, {last:.4g}])"
+
+
+def write_table(
+    path: str | PathLike[str],
+    mu1: Function,
+    mu2: Function | None = None,
+    k: float = 0.2,
+    sigma: float = 5.0,
+) -> None:
+    """Write any controller as a CSV table whose true cost is the same to 1e-9.
+
+    Parameters
+    ----------
+    path : str or Path
+        An older file survives if the writing fails.
+    mu1, mu2, k, sigma
+        As for `score`. The columns are x and mu1, then y and mu2 if `mu2` is given.
+    """
+    import pandas as pd
+
+    expected = score(mu1, mu2, k, sigma).total
+    stages = resolve_stages(mu1, mu2, k, sigma, np.empty(0))
+    given = {"mu1": mu1} if mu2 is None else {"mu1": mu1, "mu2": mu2}
+    pieces = 2
+    while max(len(stage.nodes) for stage in stages) * (pieces + 1) <= MOST_BREAKPOINTS:
+        lines = [
+            _broken_line(checked_function(name, function), stage, pieces)
+            for (name, function), stage in zip(given.items(), stages, strict=False)
+        ]
+        found = score(lines[0], None if mu2 is None else lines[1], k, sigma).total
+        if abs(found - expected) <= AGREEMENT * max(expected, 1):
+            break
+        pieces *= 2
+    else:
+        raise InputError(f"mu1 or mu2 is too rough for a table of {MOST_BREAKPOINTS:,} rows")
+    columns = [pd.Series(part) for line in lines for part in (line.breakpoints, line.values)]
+    frame = pd.DataFrame(dict(zip(["x", "mu1", "y", "mu2"], columns, strict=False)))
+    target = Path(path).resolve()
+    with TemporaryDirectory(dir=target.parent) as folder:
+        frame.to_csv(Path(folder, "draft"), index=False)
+        Path(folder, "draft").replace(target)
+
+
+def _broken_line(function: Function, panels: Panels, pieces: int) -> BrokenLine:
+    """Follow a function with that many chords on each panel where it is smooth."""
+    ends = panels.nodes[np.argsort(panels.nodes[:, 0])][:, [0, -1]]
+    points = np.linspace(ends[:, 0], ends[:, 1], pieces + 1, axis=1)
+    exact = function(points)
+    # Chords through the exact values lie to one side of a curve, which biases the cost.
+    values = exact - np.pad(np.diff(exact, 2), ((0, 0), (1, 1)), mode="edge") / 12
+    # Neighbouring panels share a row, unless the function jumps between them.
+    touching = ends[1:, 0] - ends[:-1, 1] <= 1e-12 * np.abs(ends[1:]).max(axis=1)
+    joined = touching & np.isclose(exact[1:, 0], exact[:-1, -1], rtol=1e-11, atol=1e-11)
+    points[1:, 0][touching] = points[:-1, -1][touching]
+    values[1:, 0][joined] = (values[1:, 0] + values[:-1, -1])[joined] / 2
+    kept = np.ones(points.shape, bool)
+    kept[:-1, -1] = ~joined
+    return BrokenLine(np.maximum.accumulate(points[kept]), values[kept])
