@@ -53,10 +53,11 @@ def test_slow_modes_keep_their_digits_beside_fast_ones():
 
 
 @pytest.mark.parametrize("length", [1e-6, 1.0, 1e5])
-def test_every_entry_of_a_chain_of_integrators_is_right(length):
-    orders = np.arange(5, -1, -1)
+@pytest.mark.parametrize("n", [6, 10])
+def test_every_entry_of_a_chain_of_integrators_is_right(n, length):
+    orders = np.arange(n)[::-1]
     powers, factorials = orders[:, None] + orders + 1, [math.factorial(k) for k in orders]
-    W = propagate(np.eye(6, k=1), np.diag(1.0 * (orders == 0)), None, np.array([0, length])).noise[
+    W = propagate(np.eye(n, k=1), np.diag(1.0 * (orders == 0)), None, np.array([0, length])).noise[
         0
     ]
     np.testing.assert_allclose(W, length**powers / powers / np.outer(factorials, factorials), 1e-12)

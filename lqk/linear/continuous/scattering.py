@@ -61,12 +61,16 @@ def _solve(system: Array, weights: Array) -> None:
             if factor != 0.0:
                 for j in columns:
                     system[i, j] -= factor * system[k, j]
-    for k in range(size - 1, 0, -1):
-        for i in range(k):
-            factor = system[i, k]
-            if factor != 0.0:
-                for j in range(np.uint64(size), np.uint64(width)):
-                    system[i, j] -= factor * system[k, j]
+    # Rows are short, so taking two at a time saves much of the loops' own cost.
+    columns = range(np.uint64(size), np.uint64(width))
+    for k in range(size - 1, 0, -2):
+        factor = system[k - 1, k]
+        for j in columns:
+            system[k - 1, j] -= factor * system[k, j]
+        for i in range(k - 1):
+            factor, other = system[i, k], system[i, k - 1]
+            for j in columns:
+                system[i, j] -= factor * system[k, j] + other * system[k - 1, j]
 
 
 @internal
@@ -286,9 +290,9 @@ def constant_steps(matrix: Array, lengths: Array, longest: float) -> Array:
     n = size // 2
     weights, rate = balance(matrix, 0.25 / longest)
     rate = min(rate, _spectral_bound(matrix, weights) + 0.25 / longest)
-    unit = 1.5 / rate
-    # Past the 20 terms that the norm asks for, so that the tiny entries of a chain of
-    # integrators are right too.
+    # Terms past the 20th keep the tiny entries of a chain of integrators right. With all 28, as
+    # large systems have, the step can be twice as long.
+    unit = (1.5 if n < 8 else 3.0) / rate
     terms = np.empty((20 + min(n, 8), size, size))
     term = matrix
     for k in range(len(terms)):
