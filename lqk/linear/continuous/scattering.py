@@ -242,13 +242,15 @@ def _spectral_bound(matrix: Array, weights: Array) -> float:
 
 
 @internal
-def _taylor_step(terms: Array, fraction: float, weights: Array) -> Array:
-    """Sum exp(fraction * H) - I from the terms H^k / k!."""
-    powers, power = np.empty((1, len(terms))), 1.0
-    for k in range(len(terms)):
-        power *= fraction
-        powers[0, k] = power if power > 1e-200 else 0.0
-    return _from_flow(_product(powers, terms.reshape(len(terms), -1))[0], weights)
+def _taylor_flows(terms: Array, lengths: Array, unit: float) -> Array:
+    """Sum exp(r H) - I from the terms (unit H)^k / k!, for each length's remainder r."""
+    powers = np.empty((len(lengths), len(terms)))
+    for i in range(len(lengths)):
+        fraction, power = np.fmod(lengths[i], unit) / unit, 1.0
+        for k in range(len(terms)):
+            power *= fraction
+            powers[i, k] = power if power > 1e-200 else 0.0
+    return _product(powers, terms.reshape(len(terms), -1))
 
 
 @internal
@@ -300,21 +302,24 @@ def constant_steps(matrix: Array, lengths: Array, longest: float) -> Array:
             for j in range(size):
                 terms[k, i, j] = term[i, j] * (unit / (k + 1))
         term = _product(terms[k], matrix)
-    table, top = [_taylor_step(terms, 1.0, weights)], unit
+    flows = _product(np.full((1, len(terms)), 1.0), terms.reshape(len(terms), -1))
+    table, top = [_from_flow(flows[0], weights)], unit
     while 2.0 * top <= longest:
         table.append(_compose(table[-1], table[-1]))
         top *= 2.0
 
     steps = np.empty((3, len(lengths), n, n))
     # An even grid has a few lengths that differ in their last bits: remember the latest.
-    known, results, slot = np.empty(16), [table[0]] * 16, 0
+    known, results, slot, batch = np.empty(16), [table[0]] * 16, 0, -1
     for index in range(len(lengths)):
         length, found = lengths[index], -1
         for k in range(min(slot, 16)):
             if known[k] == length:
                 found = k
         if found < 0:
-            step = _taylor_step(terms, np.fmod(length, unit) / unit, weights)
+            if index - batch >= len(flows):  # One product for many lengths is twice as fast.
+                flows, batch = _taylor_flows(terms, lengths[index : index + 32], unit), index
+            step = _from_flow(flows[index - batch], weights)
             rest, piece = length, top
             for level in range(len(table) - 1, -1, -1):
                 if rest >= piece:
