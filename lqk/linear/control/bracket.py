@@ -1,0 +1,195 @@
+"""Path bounds that hold at all times, by closing a bracket on the optimum.
+
+On each cell, the *necessary* test asks only that a bound hold on average under a few densities.
+Its optimum is an integral of kernel sections against a nonnegative measure, and costs no more than
+the true one. The *sufficient* test asks that the Bernstein coefficients obey the bound, so its
+optimum is feasible and costs no less. Cells are split where the two disagree.
+
+Single times alone would not do as the necessary test: along a bound that the inputs act on
+directly, the gap would fall only as the square of their spacing.
+"""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+
+import numpy as np
+
+from lqk.checks import Array
+
+from . import mesh
+from . import polynomials as poly
+from .cells import Cells, Features, Pieces
+from .contacts import contacts
+from .diagnosis import Diagnosis
+from .program import Prices, Solution
+from .trials import Hint, Mask, Trial, attempt, cold_hint, first_hint, nearby
+
+LEEWAY = 1e-12  # the most by which a bound may be exceeded, relative to the size of its terms
+DRIFT = 1e-11  # the same for the dynamics on one cell
+SHARPER = 1e-5  # how much more exactly a trial is solved than the last mesh allowed
+ROUNDS = 40
+
+
+class Bracket:
+    """The search for a feasible trajectory whose cost is within `tol` of a lower bound."""
+
+    def __init__(self, features: Features, prices: Prices | None, tol: float) -> None:
+        self.features, self.problem, self.tol = features, features.problem, tol
+        self.cells = Cells(features, features.knots, prices)
+        self.hint, self.tethered = first_hint(self.cells)
+        self.diagnosis = Diagnosis(self.problem)
+        self.best: Solution | None = None
+        signed = prices is not None or np.count_nonzero(self.problem.terminal_linear)
+        self.bound = -math.inf if signed else 0.0
+        self.estimates: list[float] = []  # of the gap, one a round
+        self.precision, self.iterations = SHARPER, 0
+
+    def close(self) -> Solution:
+        for _ in range(ROUNDS):
+            if self._round():
+                break
+        if self.best is None:
+            raise self.diagnosis.stuck()
+        return self.best._replace(bound=min(self.bound, self.best.cost), iterations=self.iterations)
+
+    def _round(self) -> bool:
+        """Solve on the present mesh, then refine it or say that the search is over."""
+        cells, hint, precision = self.cells, self.hint, max(self.precision, 0.25 * self.tol)
+        # A start or a waypoint on a bound leaves no interior, and so unbounded multipliers.
+        eased = np.full(hint.near.shape, -0.02 * precision * hint.room)
+        lower = self._attempt(poly.NECESSARY, eased, precision)
+        if not lower.optimum.solved:
+            return self._recover(poly.NECESSARY)
+
+        # A leak costs its multiplier to push back, or less if the cell's own inputs can mend it.
+        mass, remainder = lower.mass(), cells.remainder(lower.x)
+        highest = poly.averages(lower.excess, poly.SUFFICIENT.matrix).max(axis=2) + remainder
+        over = np.maximum(highest, 0)
+        leaks = over * (over + np.minimum(mass, 15 * over / (lower.variance + 1e-300)))
+        unexplained = cells.unexplained(lower.optimum, lower.x, lower.u, lower.multipliers)
+        shortfall = lower.optimum.cost - lower.optimum.bound + float(unexplained.sum())
+        estimate = float(leaks.sum()) + abs(shortfall)
+        leaks *= hint.near  # The others lacked rows, not knots.
+        value = cells.cost(lower.optimum, lower.x, lower.u)
+        goal = self.tol * max(abs(value), cells.program.least_cost(lower.optimum))
+        slow = len(self.estimates) > 2 and estimate > 0.1 * self.estimates[-1]
+        stalled = len(self.estimates) > 6 and estimate > 0.5 * min(self.estimates[:-4])
+        self._learn(lower, highest, mass, value, estimate)
+
+        rough = self._rough(lower) if self.problem.varying else np.zeros(len(leaks), dtype=bool)
+        if (estimate <= 2 * goal or stalled) and not rough.any():
+            upper, margin, rough = self._feasible(lower, remainder)
+            if not upper.optimum.feasible:
+                return self._recover(poly.SUFFICIENT)
+            if not rough.any():
+                blurred = 2 * np.vdot(remainder, lower.multipliers.sum(axis=2))
+                self.bound = max(self.bound, value - shortfall - blurred)
+                if self._keep(lower, upper) - self.bound <= goal / (1 + 2 * self.tol) or stalled:
+                    return True
+                leaks = np.maximum(leaks, _blame(lower, upper, margin))
+        goal = max(goal, 0.01 * estimate)  # Small leaks are often echoes of the large ones.
+        self._move(mesh.refine(cells, lower, leaks, unexplained, rough, goal, slow))
+        return False
+
+    def _learn(
+        self, lower: Trial, highest: Array, mass: Array, value: float, estimate: float
+    ) -> None:
+        """Set the hint and the precision of the next trial."""
+        relative = estimate / (abs(value) + estimate + 1e-300)
+        keep_all = self.tethered or len(self.estimates) > 6
+        near = nearby(lower.excess, highest, relative)
+        near |= self.hint.near & (keep_all or highest > -0.1 * math.sqrt(estimate))
+        self.hint = Hint(near, mass, lower.excess, self.cells.knots, estimate, _room(value, mass))
+        self.precision = SHARPER * relative
+        self.estimates.append(estimate)
+
+    def _feasible(self, lower: Trial, remainder: Array) -> tuple[Trial, Array, Mask]:
+        """Solve under the sufficient test. Also return its margins, and the cells that fail it."""
+        cells = self.cells
+        margin = 2 * remainder - 0.4 * LEEWAY * _sizes(cells, lower.x)
+        for _ in range(3):
+            upper = self._attempt(poly.SUFFICIENT, margin, 0.4 * self.tol, 0.2 * LEEWAY)
+            # This is the certificate, and it rests on the trajectory alone.
+            remainder = cells.remainder(upper.x)
+            highest = poly.averages(upper.excess, poly.SUFFICIENT.matrix).max(axis=2) + remainder
+            broken = highest > LEEWAY * _sizes(cells, upper.x)
+            if not (upper.optimum.feasible and broken.any()):
+                break
+            margin = np.where(broken, np.maximum(margin, 2 * remainder), margin)
+            self.hint = self.hint._replace(near=self.hint.near | broken)
+        return upper, margin, self._rough(upper) | broken.any(axis=1)
+
+    def _keep(self, lower: Trial, upper: Trial) -> float:
+        """Keep a feasible trajectory if it is the cheapest so far, and return the lowest cost."""
+        cells = self.cells
+        cost = cells.cost(upper.optimum, upper.x, upper.u)
+        if self.best is None or cost < self.best.cost:
+            path = Pieces(cells.knots, upper.x, upper.u)
+            where = (self.problem, cells.knots, lower.multipliers, lower.excess, cost, self.tol)
+            found = partial(contacts, *where)
+            self.best = Solution(path, cost, self.bound, cells.program, upper.optimum, 0, found)
+        return self.best.cost
+
+    def _recover(self, test: poly.Test) -> bool:
+        """After a failure, let every row give way a little, and split the cells where some do."""
+        if self.best is not None and len(self.diagnosis.misses) > 1:
+            return True
+        cells, softness = self.cells, self.diagnosis.softness
+        cold, size = cold_hint(cells, 0.0), self.diagnosis.size(cells)
+        price = size / softness
+        self.hint = cold._replace(mass=cold.mass + price, gap=cold.near.size * size * price)
+        trial = self._attempt(test, cold.mass, 1e-6, softness=softness)
+        points, cost = trial.optimum.point_multipliers, abs(trial.optimum.cost)
+        self.diagnosis.record(cells, test, trial.multipliers, points)
+
+        mass = trial.mass()
+        self.hint = Hint(cold.near, 10 * mass, trial.excess, cells.knots, cost, _room(cost, mass))
+        leaks = trial.multipliers.sum(axis=2) ** 2
+        everywhere = np.full(len(mass), leaks.sum() < 1e-6 * points @ points)
+        self._move(
+            mesh.refine(cells, trial, leaks, 0 * cells.widths, everywhere, 0.1 * leaks.sum(), True)
+        )
+        return False
+
+    def _attempt(
+        self,
+        test: poly.Test,
+        margin: Array,
+        gap: float,
+        leeway: float = math.inf,
+        softness: float = 0,
+    ) -> Trial:
+        trial = attempt(self.cells, test, self.hint, margin, gap, leeway, float(softness))
+        self.iterations += trial.optimum.iterations
+        return trial
+
+    def _rough(self, trial: Trial) -> Mask:
+        """Return the cells that are too long for a polynomial to follow the dynamics."""
+        problem, cells = self.problem, self.cells
+        jitter = problem.resolution / cells.widths if problem.A.varies or problem.B.varies else 0
+        return cells.drift(trial.x, trial.u) > DRIFT + jitter
+
+    def _move(self, knots: Array) -> None:
+        if len(knots) > len(self.cells.knots):
+            self.hint = self.hint.inherited(knots)
+            self.cells = Cells(self.features, knots, self.cells.prices)
+
+
+def _blame(lower: Trial, upper: Trial, margin: Array) -> Array:
+    """Share out the gap, which is at most each trial's multipliers times the other's excess."""
+    over = poly.averages(lower.excess, poly.SUFFICIENT.matrix) + margin[..., None]
+    under = -poly.averages(upper.excess, poly.NECESSARY.matrix)
+    return np.vecdot(upper.multipliers, over) + np.vecdot(lower.multipliers, under)
+
+
+def _room(cost: float, mass: Array) -> float:
+    return abs(cost) / (float(mass.sum()) + math.sqrt(abs(cost)) + 1e-300)
+
+
+def _sizes(cells: Cells, x: Array) -> Array:
+    """Return the size of the terms of each side's excess, on each cell."""
+    sides = abs(cells.sides)
+    sizes = sides[..., :-1] @ abs(x).max(axis=(0, 2)) + sides[..., -1]
+    return sizes if sizes.ndim == 1 else sizes.min(axis=1)

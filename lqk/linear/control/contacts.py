@@ -1,0 +1,58 @@
+"""Where a plan presses on its bounds."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from lqk.checks import Array
+
+from . import polynomials as poly
+from .problem import Problem
+
+
+class Contact(NamedTuple):
+    """A stretch of time on a bound. At a touch point, `start` and `end` all but coincide.
+
+    `constraint` is a position in `constraints`, `row` is a row of its C, and `side` is "lower" or
+    "upper".
+    """
+
+    constraint: int
+    row: int
+    side: str
+    start: float
+    end: float
+
+
+def contacts(
+    problem: Problem, knots: Array, multipliers: Array, excess: Array, cost: float, tol: float
+) -> tuple[Contact, ...]:
+    """Find the runs of the necessary test's rows that have no slack, and carry a multiplier."""
+    shares = np.linspace(
+        0, 1, poly.DENSITY_DEGREE + 2
+    )  # Each density stands for a share of its cell.
+    spans = np.array([np.r_[0, shares], np.r_[shares, 1]])[:, None]
+    starts, ends = (problem.start + knots[:-1, None] + np.diff(knots)[:, None] * spans).reshape(
+        2, -1
+    )
+    slacks = -poly.averages(excess, poly.NECESSARY.matrix)
+    owners = [limit.constraint for limit in problem.limits for _ in limit.rows]
+    found = []
+    for side, (owner, label) in enumerate(zip(owners, problem.side_labels, strict=True)):
+        slack, mass = slacks[:, side].ravel(), multipliers[:, side].ravel()
+        # Slacks are in units of the root of a cost, and so are multipliers.
+        scale = math.sqrt(abs(cost))
+        swing = min(np.ptp(slack), scale)
+        touching = (slack <= math.sqrt(tol) * swing) | (mass > 100 * slack)
+        edges = np.flatnonzero(np.diff(touching, prepend=False, append=False))
+        for first, last in edges.reshape(-1, 2):
+            total = mass[first:last].cumsum()
+            if total[-1] > math.sqrt(tol) * scale:
+                i, j = first + total.searchsorted(total[-1] * np.array([1e-3, 1 - 1e-3]))
+                found.append(
+                    Contact(owner, label.row, label.side, float(starts[i]), float(ends[j]))
+                )
+    return tuple(sorted(found, key=lambda contact: contact.start))

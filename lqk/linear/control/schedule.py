@@ -1,0 +1,110 @@
+"""A matrix or vector of the problem, constant or varying with time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.polynomial._polybase import ABCPolyBase
+from numpy.typing import ArrayLike
+
+from lqk import checks
+from lqk.checks import Array, InputError
+from lqk.linear.continuous.panels import fit_panels
+from lqk.linear.continuous.steps import Batched, Coefficient
+
+Given = ArrayLike | Callable[[float], ArrayLike]
+Shaper = Callable[[str, Array], Array]
+
+NO_BOUND = 1e100  # stands for an infinite bound, and keeps arithmetic on it finite
+
+
+class Schedule:
+    """A checked array, piecewise polynomial or callable of time.
+
+    Parameters
+    ----------
+    shaper : callable
+        Takes the name and a stack of values, and returns the stack in its proper shape or refuses.
+    bound : bool
+        Whether infinite values are allowed.
+
+    Attributes
+    ----------
+    first : ndarray
+        The value at the start.
+    degree : int or None
+        The degree of its polynomial pieces, or None for a black box.
+    """
+
+    def __init__(
+        self, name: str, given: Any, start: float, shaper: Shaper, *, bound: bool = False
+    ) -> None:
+        self.name, self.given, self.shaper, self.bound = name, given, shaper, bound
+        self.varies = callable(given)
+        self.degree, self.breaks = _pieces(given) if self.varies else (0, np.empty(0))
+        values = self._call(np.array([start])) if self.varies else self._floats(name, given)[None]
+        self.given_shape = values.shape[1:]
+        self.first: Array = shaper(name, values)[0]
+
+    def __call__(self, times: Array) -> Array:
+        """Return the values at an array of times. A constant leaves those axes out."""
+        if not self.varies:
+            return self.first
+        values = self._call(times.ravel())
+        if values.shape[1:] != self.given_shape:
+            raise InputError(f"{self.name} must have shape {self.given_shape} at every time")
+        return self.shaper(self.name, values).reshape(times.shape + self.first.shape)
+
+    @property
+    def coefficient(self) -> Coefficient:
+        return Batched(self) if self.varies else self.first
+
+    def edges(self, times: Array) -> Array:
+        """Return times between which this is smooth, within the span of the sorted `times`."""
+        breaks = self.breaks[(self.breaks > times[0]) & (self.breaks < times[-1])]
+        if self.degree is not None:
+            return breaks
+
+        def sample(points: Array) -> Array:
+            values = self(points).reshape(len(points), -1)
+            absent = abs(values) == NO_BOUND
+            return np.hstack([np.where(absent, 0.0, values), absent]) if self.bound else values
+
+        return fit_panels(sample, times, self.name)[0]
+
+    def _call(self, times: Array) -> Array:
+        if self.degree is not None:
+            values = np.moveaxis(self.given(times), getattr(self.given, "axis", 0), 0)
+        else:  # Each value is copied at once, since a callable may fill the same array every time.
+            values = [_copy(self.given(t)) for t in times.tolist()]
+        try:
+            return self._floats(self.name, values)
+        except InputError:
+            for t, value in zip(times, values, strict=True):
+                self._floats(f"{self.name}({t:.6g})", value)
+            raise InputError(f"{self.name} must have the same shape at every time") from None
+
+    def _floats(self, name: str, value: object) -> Array:
+        values = checks.array(name, value, allow_inf=self.bound)
+        return np.maximum(np.minimum(values, NO_BOUND), -NO_BOUND) if self.bound else values
+
+
+def _copy(value: Any) -> Any:
+    return value.copy() if isinstance(value, np.ndarray | list) else value
+
+
+def _pieces(function: Any) -> tuple[int | None, Array]:
+    """Return the degree and breakpoints of a NumPy or SciPy polynomial, and None for the rest."""
+    if isinstance(function, ABCPolyBase):
+        return function.degree(), np.empty(0)
+    if type(function).__module__.startswith("scipy.interpolate"):
+        from scipy.interpolate import BPoly, BSpline, PPoly
+
+        if getattr(function, "extrapolate", None) != "periodic":
+            if isinstance(function, PPoly | BPoly):
+                return len(function.c) - 1, np.array(function.x, dtype=np.float64)
+            if isinstance(function, BSpline):
+                return function.k, np.array(function.t, dtype=np.float64)
+    return None, np.empty(0)

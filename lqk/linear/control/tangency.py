@@ -1,0 +1,75 @@
+"""What follows when a waypoint or the start sits on a path bound.
+
+If the inputs do not act directly on the bounded quantity, it is differentiable, so it cannot have
+a corner there: it must arrive and leave along the bound. No measure on the bound is the multiplier
+of that condition, so it is stated outright.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from lqk.checks import Array
+
+from .problem import Condition, Problem
+
+
+def implied_conditions(problem: Problem) -> Iterator[Condition]:
+    """Yield conditions on the derivatives of each bounded quantity that is pinned to its bound."""
+    n, points = problem.n, problem.points
+    pins = {time: points.rows[points.times == time] for time in set(points.times.tolist())}
+    if not problem.start_root.size:
+        pins[0.0] = np.concatenate([np.eye(n), -problem.x0[:, None]], axis=1)
+    for time, pinned in sorted(pins.items()) if problem.side_labels else ():
+        sides = problem.sides(np.array(problem.start + time))
+        if not _may_vanish(sides, pinned):
+            continue
+        units = np.append(problem.scales(np.eye(n)), 0)
+        around = time + 1e-6 * problem.duration * np.array([0, -1, 1])
+        around = problem.start + around.clip(0, problem.duration)
+        for side in np.flatnonzero(_vanishes(sides, pinned, units)).tolist():
+            rows = np.atleast_2d(problem.sides(around)[..., side, :])
+            if (rows == rows[0]).all():  # The slope of a moving bound is not known exactly.
+                yield from _derivatives(problem, time, around, rows[0], side, pinned, units)
+
+
+def _may_vanish(rows: Array, pinned: Array) -> bool:
+    """A quick test that spares most problems the exact one."""
+    given = pinned[:, :-1]
+    if np.count_nonzero(given) != len(given) or not given.any(axis=1).all():
+        return True
+    # Each pinned row fixes one state.
+    state, free = np.ones(rows.shape[1]), np.ones(rows.shape[1] - 1)
+    fixed = abs(given).argmax(axis=1)
+    state[fixed], free[fixed] = -pinned[:, -1] / given.sum(axis=1), 0
+    on_bound = abs(rows @ state) <= 1e-9 * (abs(rows) @ abs(state))
+    return bool((on_bound & (abs(rows[:, :-1]) @ free == 0)).any())
+
+
+def _derivatives(
+    problem: Problem, time: float, around: Array, row: Array, side: int, pinned: Array, units: Array
+) -> Iterator[Condition]:
+    A, B = problem.A(around[:1]).reshape(problem.n, problem.n), problem.B(around)
+    for order in range(1, 2 if problem.A.varies else problem.n):
+        if (abs(row[:-1] @ B) > 1e-14 * abs(row[:-1]) @ abs(B)).any():
+            return
+        row = np.append(row[:-1] @ A, 0)
+        if _vanishes(row[None], pinned, units)[0]:
+            continue
+        # The first derivative that is not zero decides which way the quantity leaves the bound.
+        equal = order % 2 == 1 and 0 < time < problem.duration
+        yield Condition(time, row * (-1) ** (order * (time > 0)), equal, problem.side_labels[side])
+        if not equal:
+            return
+        pinned = np.vstack([pinned, row])
+
+
+def _vanishes(rows: Array, pinned: Array, units: Array) -> Array:
+    """Say which rows are zero at every state at which the `pinned` rows are."""
+    lengths = abs(pinned) @ units + 1e-300
+    shares = np.linalg.lstsq((pinned * units).T / lengths, (rows * units).T)[0].T / lengths
+    left, terms = abs(rows - shares @ pinned), abs(rows) + abs(shares) @ abs(pinned)
+    offsets = 1e-12 * (terms[:, -1] + (terms @ units) * (abs(pinned[:, -1]) / lengths).max())
+    return (left @ units <= 1e-12 * (terms @ units)) & (left[:, -1] <= offsets)

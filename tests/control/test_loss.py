@@ -1,0 +1,74 @@
+"""A loss of the state at finitely many times."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.optimize import minimize_scalar
+
+import lqk
+
+DOUBLE = {"A": [[0, 1], [0, 0]], "B": [0, 1], "horizon": (0, 1), "x0": [0, 1]}
+WALL = [lqk.PathConstraint([1, 0], upper=0.15)]
+
+
+@pytest.mark.parametrize("constraints", [[], WALL])
+@pytest.mark.parametrize("weight", [1, 1e3, 1e6])
+def test_a_quadratic_loss_is_the_terminal_cost(weight, constraints):
+    problem, target = DOUBLE | {"constraints": constraints}, np.array([0.2, -1])
+    exact = lqk.solve_lq(**problem, Sigma_T=weight, reference=target)
+    plan = lqk.solve_lq(**problem, loss=lambda x: weight * ((x - target) ** 2).sum(), convex=True)
+    assert_allclose(plan.cost, exact.cost, rtol=2e-8)
+    assert plan.lower_bound <= exact.cost * (1 + 1e-10)
+    assert not plan.local
+
+
+def test_a_double_well_is_left_from_its_ridge_and_the_plan_is_local():
+    plan = lqk.solve_lq(0, 1, horizon=(0, 1), x0=0, loss=lambda x: 5 * (x[0, 0] ** 2 - 1) ** 2)
+    assert_allclose(abs(plan.x(1)), np.sqrt(0.9), rtol=1e-7)
+    assert_allclose(plan.cost, 0.95, rtol=1e-10)
+    assert (plan.local, plan.lower_bound, plan.gap) == (True, None, None)
+    assert "local" in repr(plan)
+
+
+@pytest.mark.parametrize("gradient", [None, lambda x: np.cos(x[1] - x[0]) * [[-30], [30]]])
+def test_a_loss_may_couple_times(gradient):
+    def loss(x):
+        return 30 * np.sin(x[1] - x[0])
+
+    plan = lqk.solve_lq(
+        0, 1, horizon=(0, 1), x0=0, loss=loss, loss_times=[0.7, 0.2], loss_gradient=gradient
+    )
+    best = minimize_scalar(lambda d: 2 * d**2 + 30 * np.sin(d), (-2, -1))
+    assert_allclose(plan.cost, best.fun, rtol=1e-10)
+    assert_allclose(plan.x(0.2) - plan.x(0.7), best.x, rtol=1e-6)
+
+
+@pytest.mark.parametrize("upper", [0.5, 2])
+def test_a_bound_stops_a_loss_where_it_binds(upper):
+    bound = lqk.PathConstraint(1, upper=upper)
+    plan = lqk.solve_lq(
+        0, 1, horizon=(0, 1), x0=0, loss=lambda x: 5 * np.cos(2 * x + 1), constraints=[bound]
+    )
+    best = minimize_scalar(lambda z: z**2 + 5 * np.cos(2 * z + 1), (0.5, 1))
+    end = min(best.x, upper)
+    assert_allclose(plan.cost, end**2 + 5 * np.cos(2 * end + 1), rtol=1e-8)
+
+
+def test_a_loss_alone_holds_an_unstable_plant():
+    plan = lqk.solve_lq(1, 1, horizon=(0, 100), x0=1, loss=lambda x: np.cosh(x - 1) - 1)
+    best = minimize_scalar(lambda z: np.cosh(z - 1) - 1, (0, 2))
+    assert_allclose(plan.cost, 2 + best.fun, rtol=1e-9)
+    assert_allclose(plan.x(100), 1, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("loss", "message"),
+    [
+        (lambda x: -10 * x[0, 0] ** 2, "no minimum"),
+        (lambda x: np.nan, "finite"),
+        (lambda x: x, "one number"),
+    ],
+)
+def test_a_bad_loss_is_refused(loss, message):
+    with pytest.raises(lqk.InputError, match=message):
+        lqk.solve_lq(**DOUBLE, loss=loss)

@@ -1,0 +1,146 @@
+"""Impossible requests and bad arguments get an error that names the cause."""
+
+import pickle
+
+import control
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import lqk
+from lqk import PathConstraint, Waypoint
+from lqk.linear import InfeasibleError
+
+DOUBLE = {"A": [[0, 1], [0, 0]], "B": [0, 1], "horizon": (2, 3), "x0": [0, 1]}
+SPEED = PathConstraint([0, 1], -1.5, 1.5)
+STUCK = {"A": -np.eye(2), "B": [1, 0]}
+TWINS = {"A": -np.eye(2), "B": [1, 1]}
+
+
+@pytest.mark.parametrize(
+    ("change", "names", "time"),
+    [
+        ({"constraints": [SPEED, PathConstraint([1, 0], upper=-0.1)]}, ["constraints[1]"], 2),
+        ({"constraints": [PathConstraint([1, 0], upper=0)]}, ["constraints[0]"], 2),
+        ({"constraints": [SPEED], "x_final": [2, 0]}, ["x_final", "constraints[0]"], None),
+        ({"constraints": [SPEED], "x_final": [1.5001, 0]}, ["x_final", "constraints[0]"], None),
+        (
+            {"constraints": [SPEED], "waypoints": [Waypoint(2.4, [0, 1], 1.5 + 1e-7)]},
+            ["waypoints[0]", "constraints[0]"],
+            2.4,
+        ),
+        (
+            {"waypoints": [Waypoint(2.5, [1, 0], 1), Waypoint(2.5, [2, 0], 1)]},
+            ["waypoints[0]", "waypoints[1]"],
+            2.5,
+        ),
+        ({"waypoints": [Waypoint(2, [1, 0], 1)]}, ["waypoints[0]"], 2),
+        (STUCK | {"x_final": [0, 0]}, ["x_final (row 1)"], 3),
+        (TWINS | {"x_final": [0, 0]}, ["x_final"], 3),
+        (STUCK | {"constraints": [PathConstraint([0, 1], lower=0.5)]}, ["constraints[0]"], 3),
+        ({"B": [0, 0], "x_final": [0, 0]}, ["x_final"], 3),
+        (
+            {"constraints": [PathConstraint([1, 0], lambda t: 2 * (t > 2.6) - 1, 0.5)]},
+            ["lower bound of constraints[0]", "upper bound of constraints[0]"],
+            None,
+        ),
+        (
+            {"A": [[3, 1], [0, 0]], "horizon": (2, 40), "x0": [1, 0]}
+            | {"constraints": [SPEED, PathConstraint([1, 0], upper=5)]},
+            ["constraints[0]", "the rest"],
+            None,
+        ),
+    ],
+)
+def test_an_impossible_request_names_the_constraint_and_the_time(change, names, time):
+    with pytest.raises(InfeasibleError) as caught:
+        lqk.solve_lq(**DOUBLE | change)
+    error = pickle.loads(pickle.dumps(caught.value))
+    assert all(name in str(error) for name in [*names, error.constraint, "at t = "])
+    if time is not None:
+        assert_allclose(error.time, time, atol=0.01)
+
+
+def test_a_request_that_is_barely_possible_is_solved():
+    plan = lqk.solve_lq(**DOUBLE, constraints=[SPEED], x_final=[1.499, 0])
+    assert_allclose(plan.x(3), [1.499, 0], atol=1e-12)
+
+
+def test_a_waypoint_that_the_plant_meets_by_itself_is_not_refused():
+    plan = lqk.solve_lq(**DOUBLE | STUCK, x_final=[0, np.exp(-1)])
+    assert abs(plan.cost) < 1e-20
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"A": [[0, 1]]}, "A must have shape"),
+        ({"A": [[0, np.nan], [0, 0]]}, "A holds nan"),
+        ({"A": []}, "A must have shape"),
+        ({"A": "text"}, "A must be an array"),
+        ({"A": lambda t: np.eye(2 + (t > 2.5))}, "A must have"),
+        ({"A": lambda t: np.eye(2) * (np.nan if t > 2.5 else 1)}, r"A\(2.*nan"),
+        ({"A": np.zeros((201, 201))}, "limited to"),
+        ({"A": [[0, 1], [0, -1e9]], "constraints": [SPEED]}, "fastest mode"),
+        ({"A": [[0, 0], [0, 900]], "B": [1, 0]}, "beyond double precision"),
+        ({"A": control.ss(1, 1, 1, 0, dt=0.1), "B": None}, "continuous-time"),
+        ({"A": control.ss(1, 1, 1, 0)}, "B must be left out"),
+        ({"B": None}, "B is needed"),
+        ({"B": [[0, 1]]}, "B must have shape"),
+        ({"Q": [[1, 2], [2, 1]]}, "Q must be positive semidefinite"),
+        ({"Q": [[1, 1], [0, 1]]}, "Q must be symmetric"),
+        ({"R": 0}, "R must be positive definite"),
+        ({"R": np.eye(2)}, "R must have shape"),
+        ({"horizon": (1, 1)}, "horizon"),
+        ({"horizon": (0, np.inf)}, "horizon"),
+        ({"horizon": 1}, "horizon"),
+        ({"x0": None}, "give x0"),
+        ({"x0": [1, 2, 3]}, "x0 must have shape"),
+        ({"Pi0": -1}, "Pi0"),
+        ({"Pi0": "diffuse", "terminal_linear": [1, 0]}, "no minimum"),
+        ({"x_final": [1]}, "x_final must have shape"),
+        ({"tol": 0}, "tol"),
+        ({"waypoints": [Waypoint(4, [1, 0], 0)]}, r"waypoints\[0\].t must lie in the horizon"),
+        ({"waypoints": [Waypoint(3, [1], 0)]}, r"waypoints\[0\].C"),
+        ({"waypoints": [(3, [1, 0], 0)]}, "must be a Waypoint"),
+        ({"constraints": [PathConstraint([1, 0])]}, "needs a lower or an upper"),
+        ({"constraints": [PathConstraint([1, 0], upper=[1, 2])]}, r"constraints\[0\].upper"),
+        ({"constraints": [PathConstraint([1, 0], upper=np.nan)]}, r"constraints\[0\].upper"),
+        ({"constraints": [PathConstraint([1, 0], lower=np.inf)]}, r"constraints\[0\].lower"),
+        ({"loss_times": [3]}, "need a loss"),
+        ({"loss": np.sum, "loss_times": []}, "loss_times"),
+    ],
+)
+def test_a_bad_argument_is_named(change, message):
+    with pytest.raises(lqk.InputError, match=message):
+        lqk.solve_lq(**DOUBLE | change)
+
+
+@pytest.mark.parametrize("constraints", [[], [SPEED]])
+def test_any_array_like_will_do_and_none_is_kept(constraints):
+    expected = lqk.solve_lq(**DOUBLE, x_final=[1, 0], constraints=constraints)
+    A, x0 = np.array([[0, 0], [1, 0]], np.float32).T, np.array([0.0, 9, 1, 9])[::2]
+    A.flags.writeable = False
+    plan = lqk.solve_lq(A, (0, 1), horizon=[2, 3], x0=x0, x_final=(1, 0), constraints=constraints)
+    assert x0.tolist() == [0, 1]
+    x0[:] = 7
+    plan = pickle.loads(pickle.dumps(plan))
+    assert_allclose(plan.x([2.9, 2, 3]), expected.x([2.9, 2, 3]))
+    assert (plan.x(2.5).shape, plan.u([]).shape, plan.u([[2, 3]]).shape) == (
+        (2,),
+        (0, 1),
+        (1, 2, 1),
+    )
+    with pytest.raises(lqk.InputError, match="times must lie in the horizon"):
+        plan.x(3.1)
+    with pytest.raises(lqk.InputError, match="feedback gain"):
+        plan.gain(2)
+
+
+def test_a_plan_draws_its_bounds():
+    from matplotlib import pyplot
+
+    figure = lqk.solve_lq(**DOUBLE, x_final=[1.3, 0], constraints=[SPEED]).plot()
+    levels = {line.get_ydata()[0] for line in figure.axes[2].lines}
+    pyplot.close(figure)
+    assert {-1.5, 1.5} < levels

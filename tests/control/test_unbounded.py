@@ -1,0 +1,129 @@
+"""With no path bounds, the plan is the classical solution."""
+
+import control
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.integrate import solve_ivp
+from scipy.linalg import expm
+
+import lqk
+from tests.control.random_problems import at, integrated_cost, simulate
+
+A = np.array([[0.0, 1, 0], [2, -0.3, 1], [0, 0.5, -1]])
+B = np.array([[0.0, 0.2], [1, 0], [0, 1]])
+Q = np.diag([2.0, 0, 1])
+R = np.array([[1, 0.2], [0.2, 0.5]])
+X0 = np.array([1.0, -1, 0.5])
+DOUBLE = [[0, 1], [0, 0]], [0, 1]
+TIGHT = {"method": "DOP853", "rtol": 1e-13, "atol": 1e-14, "dense_output": True}
+VARYING = {
+    "A": lambda t: A + np.sin(3 * t) * np.eye(3, k=1),
+    "B": lambda t: B * (1 + 0.3 * t),
+    "Q": lambda t: Q * (2 + np.cos(t)),
+    "R": lambda t: R * (1 + t),
+}
+CONSTANT = {"A": A, "B": B, "Q": Q, "R": R}
+FAR = [lqk.PathConstraint([1, 0, 0], upper=1e3)]
+
+
+@pytest.mark.parametrize("data", [CONSTANT, VARYING], ids=["constant", "varying"])
+def test_the_plan_follows_the_riccati_feedback_law(data):
+    def gain(t, P):
+        return np.linalg.solve(at(data["R"], t), at(data["B"], t).T @ P.reshape(3, 3))
+
+    def riccati(t, flat):
+        P, F = flat.reshape(3, 3), at(data["A"], t)
+        return -(F.T @ P + P @ F - P @ at(data["B"], t) @ gain(t, P) + at(data["Q"], t)).ravel()
+
+    def closed_loop(t, x):
+        return (at(data["A"], t) - at(data["B"], t) @ gain(t, P(t))) @ x
+
+    P = solve_ivp(riccati, (4, 1), np.eye(3).ravel(), **TIGHT).sol
+    times = np.linspace(1, 4, 13)
+    x = solve_ivp(closed_loop, (1, 4), X0, **TIGHT).sol(times).T
+    gains = np.array([gain(t, P(t)) for t in times])
+    problem = data | {"horizon": (1, 4), "x0": X0, "Sigma_T": np.eye(3)}
+    plan = lqk.solve_lq(**problem)
+    assert_allclose(plan.x(times), x, atol=1e-10, rtol=0)
+    assert_allclose(plan.u(times), -(gains @ x[..., None])[..., 0], atol=1e-10, rtol=0)
+    assert_allclose(plan.gain(times), gains, atol=1e-10, rtol=0)
+    assert_allclose(plan.cost, X0 @ P(1).reshape(3, 3) @ X0, rtol=1e-11)
+    assert plan.certified == (data is CONSTANT)
+    bounded = lqk.solve_lq(**problem, constraints=FAR, tol=1e-11)
+    assert_allclose(bounded.cost, plan.cost, rtol=1e-11)
+    assert bounded.active == ()
+
+
+@pytest.mark.parametrize("duration", [60, 2000])
+def test_a_long_horizon_gives_the_lqr_of_python_control(duration):
+    K, S, _ = control.lqr(A, B, Q, R)
+    plan = lqk.solve_lq(control.ss(A, B, np.eye(3), 0), Q=Q, R=R, horizon=(0, duration), x0=X0)
+    assert_allclose(plan.gain(0), K, atol=1e-10, rtol=0)
+    assert_allclose(plan.cost, X0 @ S @ X0, rtol=1e-11)
+    assert_allclose(plan.x(2), expm(2 * (A - B @ K)) @ X0, atol=1e-11, rtol=0)
+
+
+def test_a_stiff_plant_needs_no_fine_mesh():
+    stiff, push = np.array([[0, 1], [0, -1e6]]), np.array([[0], [1e6]])
+    plan = lqk.solve_lq(stiff, push, np.eye(2), horizon=(0, 100), x0=[1, 0])
+    assert_allclose(plan.cost, control.lqr(stiff, push, np.eye(2), 1)[1][0, 0], rtol=1e-8)
+    assert len(plan.knots) < 10
+
+
+def test_waypoints_of_a_double_integrator_give_the_cubic_spline():
+    from scipy.interpolate import CubicSpline
+
+    knots, values = [0, 0.3, 0.31, 1.2, 2], [0, 1, 1.1, -1, 0.5]
+    points = [lqk.Waypoint(t, [1, 0], value) for t, value in zip(knots, values, strict=True)]
+    plan = lqk.solve_lq(*DOUBLE, horizon=(0, 2), Pi0="diffuse", waypoints=points[::-1] + points[:2])
+    spline, times = CubicSpline(knots, values, bc_type="natural"), np.linspace(0, 2, 101)
+    assert_allclose(plan.x(times)[:, 0], spline(times), atol=1e-10)
+    assert_allclose(plan.u(times)[:, 0], spline(times, 2), atol=1e-7)
+
+
+def test_the_plan_is_the_kernel_regression_of_its_waypoints():
+    times, y = np.array([0.5, 1.1, 2.0]), np.array([1.0, -1, 0.3])
+    points = [lqk.Waypoint(t, [1, 0, 0], value) for t, value in zip(times, y, strict=True)]
+    Pi0 = np.diag([1, 0, 0.2])
+    plan = lqk.solve_lq(**CONSTANT, horizon=(0, 2), Pi0=Pi0, Sigma_T=0.5, waypoints=points)
+    weights = np.linalg.solve(plan.kernel(times, times)[..., 0, 0], y)
+    grid = np.linspace(0, 2, 9)
+    assert_allclose(plan.x(grid), plan.kernel(grid, times)[..., 0].mT @ weights, atol=1e-10)
+    assert_allclose(plan.cost, y @ weights, rtol=1e-10)
+
+
+@pytest.mark.parametrize("reference", [[1, 0, 2], lambda t: [np.sin(t), t > 1.3, 0]])
+def test_tracking_costs_what_it_says_by_either_route(reference):
+    problem = CONSTANT | {"horizon": (0, 3), "x0": X0, "reference": reference}
+    problem |= {"Sigma_T": Q, "terminal_linear": np.ones(3), "Pi0": np.diag([0.1, 0, 1])}
+    exact, by_cells = lqk.solve_lq(**problem), lqk.solve_lq(**problem, constraints=FAR, tol=1e-10)
+    assert_allclose(exact.cost, by_cells.cost, rtol=1e-10)
+    assert_allclose(integrated_cost(problem, by_cells), exact.cost, rtol=1e-10)
+    assert_allclose(simulate(problem, by_cells, 0, 3), exact.x(3), atol=1e-5)
+
+
+def test_a_reference_that_the_plant_follows_by_itself_costs_nothing():
+    def circle(t):
+        return [np.sin(t), np.cos(t)]
+
+    plan = lqk.solve_lq([[0, 1], [-1, 0]], [0, 1], 1, horizon=(0, 9), x0=[0, 1], reference=circle)
+    assert abs(plan.cost) < 1e-18
+    assert_allclose(plan.x(7), circle(7), atol=1e-10)
+
+
+@pytest.mark.parametrize("duration", [30, 1000])
+def test_an_unstable_plant_is_brought_to_rest_over_a_long_horizon(duration):
+    plan = lqk.solve_lq([[0, 1], [4, 0]], [0, 1], horizon=(0, duration), x0=[1, 0], x_final=[0, 0])
+    assert_allclose(plan.cost, 16, rtol=1e-10)  # the unstable mode is mirrored
+    assert_allclose(plan.x(1)[0], 3 * np.exp(-2), rtol=1e-10)
+
+
+@pytest.mark.parametrize("n", [4, 8, 10])
+def test_a_long_chain_of_integrators_reaches_its_target(n):
+    from math import factorial
+
+    plan = lqk.solve_lq(
+        np.eye(n, k=1), np.eye(n)[-1], horizon=(0, 1), x0=np.zeros(n), x_final=np.eye(n)[0]
+    )
+    assert_allclose(plan.cost, (2 * n - 1) * (factorial(2 * n - 2) / factorial(n - 1)) ** 2, 1e-7)
