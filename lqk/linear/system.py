@@ -127,7 +127,14 @@ class LinearSystem:
         ndarray
             Of shape (N, rows, columns), or (1, rows, columns) if the matrix is constant.
         """
-        at = np.asarray(times, dtype=np.float64).ravel()
+        if name not in self._constants:
+            stack = self._assemble(name, np.asarray(times, dtype=np.float64).ravel())
+            if self.varies(*name):
+                return stack
+            self._constants[name] = stack
+        return self._constants[name].copy()
+
+    def _assemble(self, name: str, at: Array) -> Array:
         stacks = [part.evaluate(name, at) for part in self._parts]
         if len(stacks) == 1:
             return stacks[0]
@@ -147,6 +154,10 @@ class LinearSystem:
             cov = _block_diagonal([cov[None] for cov in covs])[0]
             self._prior = Prior(_frozen(cov), _frozen(np.concatenate(flags)))
         return self._prior
+
+    @cached_property
+    def _constants(self) -> dict[str, Array]:
+        return {}
 
     @cached_property
     def _varying(self) -> set[str]:

@@ -102,6 +102,15 @@ def test_extreme_scales_equal_dense_conditioning(system, steps, noise):
     assert distance(lqk.smooth(*arguments), condition(*arguments, digits=700)) < 1e-9
 
 
+@pytest.mark.parametrize("noise", [0.1, 0.0])
+@pytest.mark.parametrize(("Pi0", "first"), [(1, 1.0), (1, np.nan), ("diffuse", np.nan)])
+def test_a_decaying_mode_survives_beside_a_growing_one(Pi0, first, noise):
+    pendulum = LinearSystem(F=[[0, 1], [1, 0]], G=[0, 1], H=[1, 0], Pi0=Pi0)
+    arguments = pendulum, [0, 30, 60, 61, 62], [first, np.nan, 1, 2, 3], noise
+    expected = condition(*arguments, prior_mean=[1e7, 3], digits=500)
+    assert distance(lqk.smooth(*arguments, prior_mean=[1e7, 3]), expected) < 1e-9
+
+
 def test_inputs_and_new_times_equal_dense_conditioning(route):
     system = LinearSystem(F=DRIFTS["dense"], H=lambda t: [1, t, 0], Pi0=2.0)
     times, y, u = [3, 0, 1, 2], [1.0, 0.2, -0.4, 0.7], np.array([[2.0], [-1], [3], [0.5]])

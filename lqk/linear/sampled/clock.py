@@ -55,7 +55,7 @@ class Clock:
             raise InputError(f"{name} must be numbers, as the samples' times are")
         if self.unit is not None and _are_numbers(times):
             raise InputError(f"{name} must be dates, as the samples' times are")
-        if self.unit is not None and np.iterable(times) and not np.size(times):
+        if self.unit is not None and hasattr(times, "__len__") and not np.size(times):
             return np.empty(0)
         if self.unit is not None:
             instants = _instants(name, times, self.origin)

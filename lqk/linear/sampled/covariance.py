@@ -17,7 +17,14 @@ from typing import Any
 from llvmlite import ir
 from numba import carray, float64, njit, types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import (
+    intrinsic,
+    lower_builtin,
+    models,
+    register_jitable,
+    register_model,
+    type_callable,
+)
 
 from lqk.checks import Array
 
@@ -27,8 +34,9 @@ Size = tuple[int, ...]
 FILTER_LOSS = 1e6
 SMOOTHER_LOSS = 2e5
 _INT = ir.IntType(32)
-_jit = njit(cache=True, error_model="numpy", fastmath={"contract"})
-_inline = njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True, _nrt=False)
+_jit: Any = njit(cache=True, error_model="numpy", fastmath={"contract"})
+_inline: Any = register_jitable(forceinline=True, error_model="numpy")
+_intrinsic: Any = intrinsic  # callers omit the first argument, which its own types do not know
 
 
 @_jit
@@ -304,7 +312,7 @@ class _RowModel(models.PrimitiveModel):
         super().__init__(manager, row, ir.LiteralStructType(row.pieces))
 
 
-@intrinsic
+@_intrinsic
 def _reserve(_: Any, rows: Any, columns: Any) -> Any:
     def generate(context: Any, builder: Any, *_: Any) -> Any:
         pointer = cgutils.alloca_once(builder, ir.DoubleType(), size=len(rows) * len(columns))
@@ -314,7 +322,7 @@ def _reserve(_: Any, rows: Any, columns: Any) -> Any:
     return types.CPointer(float64)(rows, columns), generate
 
 
-@intrinsic
+@_intrinsic
 def _get(_: Any, size: Any, array: Any, i: Any) -> Any:
     """Return ``array.reshape(-1, len(size))[i]``."""
     row = _Row(len(size))
@@ -326,7 +334,7 @@ def _get(_: Any, size: Any, array: Any, i: Any) -> Any:
     return row(size, array, types.intp), generate
 
 
-@intrinsic
+@_intrinsic
 def _set(_: Any, array: Any, i: Any, row: Any) -> Any:
     """Assign to ``array.reshape(-1, len(row))[i]``."""
 
@@ -338,7 +346,7 @@ def _set(_: Any, array: Any, i: Any, row: Any) -> Any:
     return types.void(array, types.intp, row), generate
 
 
-@intrinsic
+@_intrinsic
 def _rotate(_: Any, side: Any, row: Any) -> Any:
     """Move each entry one place to the left, round its block of len(side)."""
 
@@ -349,7 +357,7 @@ def _rotate(_: Any, side: Any, row: Any) -> Any:
     return row(side, row), generate
 
 
-@intrinsic
+@_intrinsic
 def _sum(_: Any, row: Any) -> Any:
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
         terms = row.entries(builder, args[0])

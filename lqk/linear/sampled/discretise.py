@@ -12,13 +12,14 @@ import math
 
 import numpy as np
 from numba import njit
+from numba.extending import register_jitable
 
 from lqk.checks import Array
 
 _TILE = 128  # steps that are doubled together, and stay in the first-level cache
 _GROUP = 8  # terms of the series that are summed in one pass
 _jit = njit(cache=True, error_model="numpy", fastmath={"contract"})
-_inline = njit(inline="always")
+_helper = register_jitable(error_model="numpy", fastmath={"contract"})  # quicker to compile
 
 
 @_jit
@@ -65,7 +66,7 @@ def discretise(F: Array, W: Array, dt: Array, A: Array, Q: Array) -> None:
                         to_Q[t] = q[row, column, t]
 
 
-@_jit
+@_helper
 def _rate(F: Array) -> float:
     """Bound the spectral radius of |F|, which is the norm of F in its most favourable units."""
     b, power, logarithm = len(F), 32, 0.0
@@ -85,7 +86,7 @@ def _rate(F: Array) -> float:
     return math.exp(logarithm / power)
 
 
-@_jit
+@_helper
 def _series(F: Array, W: Array, unit: float, reach: float) -> Array:
     """Return the coefficients of x, x², ... in A - I and in Q, for a step of x * unit."""
     b, terms, size = len(F), 0, 1.0
@@ -118,7 +119,7 @@ def _series(F: Array, W: Array, unit: float, reach: float) -> Array:
     return series[:k]
 
 
-@_inline
+@_helper
 def _sum_series(
     series: Array, which: int, i: int, j: int, x: Array, out: Array, lanes: int
 ) -> None:
@@ -132,7 +133,7 @@ def _sum_series(
             out[i, j, t] = ((((high * s + c3) * s + c2) * s + c1) * s + c0) * s
 
 
-@_inline
+@_helper
 def _double_noise(a: Array, q: Array, product: Array, lanes: int) -> None:
     """Add A Q A' to Q, of which only the lower triangle is kept."""
     b = len(a)
@@ -151,7 +152,7 @@ def _double_noise(a: Array, q: Array, product: Array, lanes: int) -> None:
                     q[i, j, t] += product[i, c, t] * a[j, c, t]
 
 
-@_inline
+@_helper
 def _square(a: Array, less_one: Array, out: Array, lanes: int) -> None:
     """Square A. Its diagonal is also kept less one, or a slow mode beside a fast one is lost."""
     b = len(a)

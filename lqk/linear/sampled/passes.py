@@ -101,7 +101,8 @@ class Passes:
             if head and not self._head:
                 self._head.append(_Root.of_prior(self.samples))
             while self._head and (last := self._head[-1]).position < min(head, N):
-                stop = min(last.position + max(_SCRATCH // last.table.size // 2, 32), head, N)
+                length = max(min(_SCRATCH // last.table.size // 2, max(N // 32, 400)), 32)
+                stop = min(last.position + length, head, N)
                 self._head.append(self._careful(last, stop, record=False)[0])
                 if not self._returning:
                     del self._head[0]
@@ -192,7 +193,7 @@ class Passes:
             floats = len(cov) * (len(cov) if self._returning else blocks.F.shape[1])
             length = min(max(_SCRATCH // (floats + len(cov) * self.samples.p), 16), 16384)
             if self._returning:  # keep the scratch well below the result
-                length = min(length, max(N // 8, 2**13 // floats, 16))
+                length = min(length, max(N // 10, 2**12 // floats, 16))
             for start in range(head, N, length):
                 stop = min(start + length, N)
                 if self._returning:

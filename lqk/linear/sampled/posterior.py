@@ -36,7 +36,9 @@ class Posterior:
         _check_size("the covariances", len(samples) * samples.n**2)
         self._samples, self._names, self._first_row, self.times = samples, names, first_row, times
         self._passes = Passes(samples)
-        self.mean, self.cov = map(self._as_given, self._passes.smoothed())
+        self.mean, self.cov = self._passes.smoothed()
+        self.cov = self._as_given(self.cov)  # one copy at a time
+        self.mean = self._as_given(self.mean)
         self.log_likelihood = self._passes.log_likelihood
         self._observed = (samples, times)
 

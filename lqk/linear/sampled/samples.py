@@ -31,7 +31,7 @@ class Rows(NamedTuple):
     held: Array | None  # the inputs on the way to each sample
 
     def observed(self) -> np.ndarray:
-        return ~np.isnan(self.y).all(axis=1)
+        return np.asarray(~np.isnan(self.y).all(axis=1))
 
 
 class Samples:

@@ -17,6 +17,7 @@ import math
 
 import numpy as np
 from numba import njit
+from numba.extending import register_jitable
 
 from lqk.checks import Array
 
@@ -27,7 +28,7 @@ _EPS = 2.0**-52
 _REDUNDANT = 1e-12
 _BLIND = 1e-11
 _jit = njit(cache=True, error_model="numpy", fastmath={"contract"})
-_inline = njit(inline="always")
+_helper = register_jitable(error_model="numpy", fastmath={"contract"})  # quicker to compile
 
 
 @_jit
@@ -50,13 +51,16 @@ def run_filter(
     Returns a status, its row, the log-likelihood, and the new `diffuse` and `largest`.
     """
     n, total = A.shape[1], 0.0
-    work, pivots = np.empty((5, 2 * n + 1)), np.empty(n, np.int64)
+    work, pivots = np.empty((3, 2 * n + 1)), np.empty(n, np.int64)
     root, spare = np.empty((n, n)), np.empty((n, n))
     for t in range(len(y)):
         rank = factor(Q[t], root, pivots, spare)
+        # Growth would make a mean that is left in m outgrow its own small components.
+        moderate = 1e5
         for i in range(n):
             for c in range(n):
                 spare[c, i] = A[t, i, c]
+                moderate = 1e15 if A[t, i, c] * A[t, c, i] > 1.001 else moderate
         for j in range(2 * n + 1):
             carried = j < n or j == 2 * n
             for i in range(n):
@@ -78,7 +82,7 @@ def run_filter(
                 size += table[j, i] ** 2
         if not size < 1e305:
             return OVERFLOW, t, total, diffuse, largest
-        if _compress(table, n + rank, n, diffuse, work) < diffuse:
+        if _compress(table, n + rank, n, diffuse, moderate, work) < diffuse:
             return UNPINNED, t, total, diffuse, largest
         for sensor in range(y.shape[1]):
             if not math.isnan(y[t, sensor]):
@@ -105,7 +109,7 @@ def run_smoother(
     the smoothed mean; with standard normal shocks, K draws. `covs` may be empty.
     """
     n = len(root)
-    work, stacked = np.empty((5, 2 * n + 1)), np.zeros((2 * n + 1, n + 1))
+    work, stacked = np.empty((3, 2 * n + 1)), np.zeros((2 * n + 1, n + 1))
     for t in range(len(tables) - 1, -1, -1):
         table = tables[t]
         for k in range(len(latents)):
@@ -133,14 +137,14 @@ def run_smoother(
                     stacked[k, i], weight = work[0, n + i], work[0, i]
                     for j in range(n):
                         covs[t, i, j] += weight * work[0, j]
-            _compress(stacked, 2 * n, n, 0, work)
+            _compress(stacked, 2 * n, n, 0, 0.0, work)
             for i in range(n):
                 for j in range(n):
                     root[i, j] = stacked[i, j]
 
 
 @_jit
-def factor(cov: Array, root: Array, pivots: Array, rest: Array) -> int:
+def factor(cov: Array, root: Array, pivots: np.ndarray, rest: Array) -> int:
     """Write rows with ``cov = root' root`` by Cholesky's method, and return their number.
 
     Pivots are chosen, and the rank is decided, on the correlations, so units play no part.
@@ -209,11 +213,12 @@ def decorrelate(H: Array, y: Array, noise: Array, variances: Array) -> None:
                 terms[i, c] = 0.0
 
 
-@_jit
-def _compress(table: Array, count: int, n: int, diffuse: int, work: Array) -> int:
+@_helper
+def _compress(table: Array, count: int, n: int, diffuse: int, moderate: float, work: Array) -> int:
     """Mix the first `count` latents until at most n act on the first n columns. Return how many.
 
-    Householder reflections with complete pivoting, among the diffuse latents first.
+    Householder reflections with complete pivoting, among the diffuse latents first. A mean of up
+    to `moderate` standard deviations moves from m to c.
     """
     width, constant = table.shape[1], len(table) - 1
     for j in range(n):
@@ -248,13 +253,13 @@ def _compress(table: Array, count: int, n: int, diffuse: int, work: Array) -> in
         for row in range(stop, count):
             _eliminate(table, row, column, table[row, column] / norm, table, j)
         shift = table[constant, column] / norm
-        if shift != 0 and (j < diffuse or abs(shift) < 1e5):
+        if shift != 0 and (j < diffuse or abs(shift) < moderate):
             _eliminate(table, constant, column, shift, table, j)
             table[j, width - 1] += 0.0 if j < diffuse else shift
     return n
 
 
-@_inline
+@register_jitable(forceinline=True, fastmath={"contract"})
 def _eliminate(table: Array, row: int, column: int, weight: float, source: Array, by: int) -> None:
     if weight != 0:
         for i in range(table.shape[1]):
@@ -262,22 +267,25 @@ def _eliminate(table: Array, row: int, column: int, weight: float, source: Array
         table[row, column] = 0.0
 
 
-@_jit
+@_helper
 def _measure(
     table: Array, h: Array, y: float, r: float, diffuse: int, largest: float, work: Array
 ) -> tuple[float, int, float]:
     """Condition on ``y = h x + N(0, r)``. The log-density returned is NaN for a contradiction."""
     n = len(h)
     last = 2 * n  # the row of the constant, and the column of c
-    seen, sizes, finite, infinite = work[0], work[1], work[2], work[3]
+    seen, finite, infinite = work[0], work[1], work[2]
     residual, terms, predicted = y, abs(y), 0.0
-    signal, reach, lead, pinned = 0.0, 0.0, 0, -1
+    signal, reach, most, lead, pinned = 0.0, 0.0, 0.0, 0, -1
     for i in range(n):
         residual -= h[i] * table[last, i]
         terms += abs(h[i] * table[last, i])
-        sizes[i] = _variance(table, diffuse, n, i)
-        reach += h[i] ** 2 * sizes[i]
-        lead = i if h[i] ** 2 * sizes[i] > h[lead] ** 2 * sizes[lead] else lead
+        share = 0.0
+        for j in range(diffuse, n):
+            share += (h[i] * table[j, i]) ** 2
+        reach += share
+        if share > most:
+            lead, most = i, share
     for j in range(n):
         value = size = 0.0
         for i in range(n):
@@ -302,18 +310,13 @@ def _measure(
         # The leading state's entries have cancelled to rounding, but follow from the others.
         for j in range(diffuse, n):
             for i in range(n):
-                seen[j] -= h[i] * table[j, i] if i != lead else 0.0
+                seen[j] = _sum(seen[j], -h[i] * table[j, i] * (i != lead), r == 0)
             table[j, lead] = seen[j] / h[lead]
-    if r == 0:
-        _forget_rounding(table, diffuse, n, sizes)
     if pinned < 0:
         score = residual / spread - finite[last]
         return -0.5 * (math.log(2 * math.pi) + score * score) - math.log(spread), diffuse, largest
     # The measurement is spent on one diffuse latent, which becomes the largest finite one.
-    for i in range(n):
-        sizes[i] = _variance(table, 0, diffuse, i)
     slope = _gather(table, 0, diffuse, 0.0, 0.0, seen, infinite)
-    _forget_rounding(table, 0, diffuse, sizes)
     diffuse -= 1
     for i in range(last):
         table[pinned, i] = table[diffuse, i]
@@ -323,7 +326,7 @@ def _measure(
     return -0.5 * math.log(2 * math.pi) - math.log(slope), diffuse, largest
 
 
-@_jit
+@_helper
 def _gather(
     table: Array, first: int, stop: int, spread: float, residual: float, seen: Array, out: Array
 ) -> float:
@@ -341,26 +344,15 @@ def _gather(
             cos, sin = spread / wider, seen[j] / wider
             for i in range(width):
                 table[j, i], out[i] = (
-                    cos * table[j, i] - sin * out[i],
-                    cos * out[i] + sin * table[j, i],
+                    _sum(cos * table[j, i], -sin * out[i], noise == 0),
+                    _sum(cos * out[i], sin * table[j, i], noise == 0),
                 )
             table[j, width - 1] += sin * residual / spread if noise > 0 else 0.0
             seen[j], spread = sin * noise * noise / spread if noise > 0 else 0.0, wider
     return spread
 
 
-@_jit
-def _forget_rounding(table: Array, first: int, stop: int, before: Array) -> None:
-    """Take these latents out of each state of whose variance they have only rounding left."""
-    for i in range(len(table) // 2):
-        if _variance(table, first, stop, i) <= _REDUNDANT**2 * before[i]:
-            for j in range(first, stop):
-                table[j, i] = 0.0
-
-
-@_jit
-def _variance(table: Array, first: int, stop: int, state: int) -> float:
-    total = 0.0
-    for j in range(first, stop):
-        total += table[j, state] ** 2
-    return total
+@_helper
+def _sum(a: float, b: float, exact: bool) -> float:
+    """Return a + b. What an exact measurement cancels must become zero, and not rounding."""
+    return 0.0 if exact and abs(a + b) <= _REDUNDANT * abs(a) else a + b

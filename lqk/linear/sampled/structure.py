@@ -105,5 +105,5 @@ def _pack(
         pick @ W @ pick.mT,
         basis @ flat.T,
         flat @ inverse,
-        flat @ shift @ flat.T if shift.any() else shift[:0],
+        flat @ shift @ flat.T if shift.any() else np.empty((0, len(flat))),
     )
