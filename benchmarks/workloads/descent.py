@@ -278,3 +278,24 @@ def route_plane(size: int, variant: bool) -> Case:
         return lqk.Problem(lqk.Matern(1.0), x, lambda h: (y - np.sin(h)) ** 2, 1e-3, **options)
 
     return _descent(problem, lqk.DiscreteGradient(rate=1.0), 20)
+
+
+@workload(
+    sizes=POINTS[:4],
+    gate=(3_000,),
+    unit="points",
+    linear=True,
+    covers=("Linear", "LowRank", "Affine"),
+    variants={
+        "linear": lambda x: lqk.Linear(),
+        "low_rank": lambda x: lqk.LowRank.approximate(lqk.Gaussian(2.0), x[:100], rank=30),
+    },
+    **DESCENT,
+)
+def features(size: int, variant: Any) -> Case:
+    """A fit in five dimensions, around an affine offset."""
+    x = np.random.default_rng(0).standard_normal((size, 5))
+    y, offset = np.tanh(x[:, 0] + x[:, 1]), lqk.Affine([0.5, 0, 0, 0, 0])
+    options: dict[str, Any] = {"weights": 1 / size, "offset": offset}
+    problem = lqk.Problem(variant(x), x, lambda h: (y - h) ** 2, 1e-3, **options)
+    return _descent(lambda: problem, lqk.DiscreteGradient(rate=1.0), 5)
