@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from ..checks import Array, InputError, array, count, positive
 from ..rkhs import Centers, Kernel, as_kernel
 
-MAX_ACTION_SIZE = 1000
+MAX_ACTION_SIZE = 200
 
 
 class Draws:

@@ -19,6 +19,8 @@ class Noise:
     """Draws of one named noise. A scalar distribution gives `columns` independent columns."""
 
     def __init__(self, name: str, source: Any, columns: int = 1) -> None:
+        if getattr(source, "numargs", None) == 0:  # such as stats.norm, or a table of values
+            source = source.freeze()
         self.name, self.source = name, source
         self.rows: Array | None = None
         self.repeats: tuple[int, ...] = ()

@@ -20,7 +20,8 @@ from .agent import Draws as Draws
 from .noise import Noise, is_distribution
 from .solution import Estimate, Solution
 
-MAX_AGENTS = 1000
+MAX_AGENTS = 200
+MAX_COLUMNS = 2500  # of all the observations together
 
 
 class Team(Objective):
@@ -72,12 +73,14 @@ class Team(Objective):
 
         rng = np.random.default_rng(count("seed", seed, least=0))
         self.draws = {name: self._draw(self.sources[name], rng) for name in noise}
-        blanks, known = [], dict(self.draws)
+        blanks, known, columns = [], dict(self.draws), 0
         with np.errstate(all="ignore"):
             for agent in self.agents:
                 if agent.noise is not None:
                     known[agent.sensor] = self._draw_sensor(agent, known, rng)
                 points = array(f"the observation of {agent.name}", self._observe(agent, known))
+                columns += points[0].size
+                count("the number of observations, over all agents,", columns, most=MAX_COLUMNS)
                 blanks.append(Linear().zero(points, size=agent.size).with_offset(agent.offset))
                 known[agent.name] = blanks[-1].evaluate(points)
                 known[agent.name].flags.writeable = False

@@ -6,7 +6,6 @@ from ..rkhs import Affine
 from .scored import ScoredTeam
 from .team import Agent
 
-BEST_LINEAR = 2 * (2 / 3) ** 0.5 - 2 / 3
 PUBLISHED = 0.890756  # Tseng (2020)
 
 

@@ -35,12 +35,13 @@ def _choose_knots(
     jumps = np.flatnonzero(sudden & (np.abs(rises).sum(axis=1) > 0.05))[:MAX_JUMPS]
     slopes[jumps] = slopes[jumps - 1]
 
-    # Some knots follow the points, more of them in the tails. The rest have the density that evens
-    # out the error of approximation, in which rounding error must not count as a bend.
+    # A quarter of the knots follow the points. The rest even out the error of approximation: some
+    # for bends not yet found, and most for the policy's own, of which rounding error is not one.
     bends = np.abs(np.gradient(slopes, axis=0)).sum(axis=1) * gaps
     need = np.cumsum(((bends - 1e-7).clip(0) ** 2 * masses) ** 0.2)
-    share = (ranks / ranks[-1] + np.arccos(np.linspace(1, -1, len(grid))) / np.pi) / 2
-    share[1:] += need / (need[-1] or 1.0)
+    unknown = np.cumsum(gaps**0.8 * masses**0.2)
+    share = ranks / ranks[-1] / 2
+    share[1:] += unknown / unknown[-1] / 2 + need / (need[-1] or 1.0)
     chosen = np.searchsorted(share, np.linspace(0, share[-1], size)).clip(max=len(grid) - 1)
     chosen = np.setdiff1d(chosen, np.add.outer(jumps, np.arange(-1, 3)).clip(1, len(grid) - 2))
 

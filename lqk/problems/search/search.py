@@ -19,6 +19,7 @@ from .whitened import Meter
 
 BUDGET = 12.0  # of `Meter.work`
 TOLERANCE = 1e-5  # of the loss's spread between draws
+UNBOUNDED = 1e100
 MAX_ROUNDS = 60
 MAX_DRAWS = 2**20
 SCOUTING = Level(2**10)
@@ -54,8 +55,14 @@ class Search:
 
     def run(self) -> Solution:
         affine = self._affine_candidates()
-        level = Level(min(max(2**14, self.team.size), MAX_DRAWS))
-        best = self._train(self._promote(affine[0], level), MAX_ROUNDS, until=0.8)
+        best, draws = affine[0], min(max(2**14, self.team.size), MAX_DRAWS)
+        # Small passes are mostly overhead, so a round on more draws costs less than in proportion.
+        affordable = (
+            4 * SCOUTING.draws * (self.budget - self.meter.work) / (best.round_work or 1e-9)
+        )
+        if affordable >= 2 * SCOUTING.draws:
+            level = Level(draws if draws < affordable else 2 ** int(math.log2(affordable)))
+            best = self._train(self._promote(best, level), MAX_ROUNDS, until=0.8)
         if self._may_spend(0.8):
             winner = self._race(self._nonlinear_starts(affine), until=self._share(0.4))
             best = self._refine(winner, best)
@@ -139,7 +146,7 @@ class Search:
     def _refine(self, current: Candidate, affine: Candidate) -> Candidate:
         """Enrich the spaces for as long as that pays, then take more draws, and so on."""
         self._train(current, MAX_ROUNDS, until=self._share(0.15))
-        enrich = self._beats(current, affine)
+        enrich, lowest = self._beats(current, affine), current
         while True:
             draws, richness = current.level
             if enrich and richness < MOST.richness:
@@ -158,7 +165,9 @@ class Search:
             enrich = not enrich or self._beats(tried, current)
             if tried.score < current.score or level.draws > draws:
                 current = tried
+            lowest = min(lowest, tried, key=lambda each: each.score)
         self._train(current, MAX_ROUNDS, until=0.9)
+        current = lowest if self._beats(lowest, current) else current
         return current if self._beats(current, affine) else affine
 
     def _has_more_than(self, draws: int) -> bool:
@@ -246,7 +255,9 @@ class Search:
         mean, low, high = Estimate.over(self.sampler.fresh(), functions)
         meter = self.meter
         solved = 2 * meter.refused <= meter.steps
-        if not math.isfinite(mean):
+        if mean < -UNBOUNDED:
+            message = f"the cost reaches {mean:.3g}: it must be bounded below"
+        elif not math.isfinite(mean):
             message = f"the cost is {mean} on fresh draws"
         elif not solved:
             message = (
@@ -256,7 +267,7 @@ class Search:
             message = "the held-out cost has stopped falling"
         else:
             message = "the held-out cost was still falling: a larger effort may lower it"
-        success = solved and math.isfinite(mean)
+        success = solved and -UNBOUNDED <= mean < math.inf
         return Solution(
             functions,
             mean,

@@ -152,10 +152,11 @@ class Stated(Space):
 
     def __init__(self, team: Team, agent: Agent, points: Array, size: int) -> None:
         centers = None if isinstance(agent.kernel, FeatureKernel) else size
-        self.basis = team.zero(replace(agent, size=1), points, centers).basis
+        self.zero = team.zero(agent, points, centers)
+        scalar = team.zero(replace(agent, size=1), points, centers) if agent.size > 1 else self.zero
+        self.basis = scalar.basis
         if self.basis.shape:
             raise InputError(f"kernel of agent {agent.name} must be scalar-valued for solve")
-        self.zero = team.zero(agent, points, centers)
         self.ridge = np.full(self.basis.size, 1e-10 * self.basis.kernel.diagonal(points).mean())
         self.reading_work, self.dense_size = 15.0 * self.size, 2 * self.size
 

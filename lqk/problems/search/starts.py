@@ -46,6 +46,8 @@ def offsets(team: Team) -> Policies:
 
 def refit(survey: Survey, level: Level, distinct: float, change: Change | None = None) -> Policies:
     """The surveyed policies, changed if asked, in spaces of `level` that fit what they observe."""
+    if not all(np.isfinite(points).all() for points in survey.evaluation.points):
+        return survey.policies
     policies, most = [], max(min(distinct, survey.team.size) // ROWS_PER_FEATURE, 3)
     for index, policy in enumerate(survey.policies):
         points, weights = survey.points(index), survey.weights(index)

@@ -165,18 +165,21 @@ class Split(Objective):
 
 @dataclass(frozen=True)
 class Persistent(DiscreteGradient):
-    """The discrete gradient method, except that a step that cannot be solved is left untaken."""
+    """The discrete gradient method, except that a step that cannot be solved is left untaken.
+
+    That function's later steps are then shorter: the state counts its failures.
+    """
 
     meter: Meter | None = None
 
-    def step(self, block: Block, rate: float, state: None) -> Step:
+    def step(self, block: Block, rate: float, state: int | None) -> Step:
         assert self.meter is not None
         self.meter.steps += 1
         try:
-            return super().step(block, rate, state)
+            return super().step(block, rate / 30 ** (state or 0), None)._replace(state=state)
         except StepError:
             self.meter.refused += 1
-            return Step(block.iterate)
+            return Step(block.iterate, state=(state or 0) + 1)
 
 
 def component_of(action: Array, component: int) -> Array:

@@ -1,0 +1,8 @@
+_target_: lqk.reproduce.experiments.teams.run
+page:
+  title: Teams, solved with no settings
+  part: Teams
+  order: 500
+  seconds: 8
+
+seed: ${seed}

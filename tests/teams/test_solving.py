@@ -1,0 +1,130 @@
+"""What `solve` and `estimate` promise besides a low cost."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import lqk
+from lqk import Agent, Team
+from lqk.problems import lqg, probing, radner, zero_delay
+from lqk.problems.search import rounds
+from lqk.problems.search.samples import Sampler
+
+NORMAL = stats.norm()
+
+
+def estimator(x=NORMAL, cost=lambda s: (s.u - s.x) ** 2, **options):
+    return Team({"x": x}, [Agent("u", lambda s: s.x, **{"noise": NORMAL, **options})], cost)
+
+
+def test_a_seed_fixes_the_result():
+    first, again, other = (estimator().solve(seed) for seed in (3, 3, 4))
+    assert (first.fun, first.nfev) == (again.fun, again.nfev)
+    assert first.fun != other.fun
+    assert estimator().estimate(first.functions, seed=3) == (first.fun, *first.interval)
+    assert "fresh draws" in repr(first)
+
+
+def test_every_round_is_a_run_of_the_discrete_gradient_method(monkeypatch):
+    results = []
+
+    def minimize(problem, solver, iterations):
+        assert isinstance(solver, lqk.DiscreteGradient)
+        results.append(lqk.minimize(problem, solver, iterations))
+        return results[-1]
+
+    monkeypatch.setattr(rounds, "minimize", minimize)
+    solution = zero_delay.problem().solve(effort=0.05)
+    assert sum(result.nit for result in results) == solution.nit > 20
+    assert all((np.diff(result.costs) <= 0).all() for result in results)
+    assert np.nanmax(np.concatenate([r.identity_residuals for r in results])) <= 1e-6
+
+
+def test_a_users_rows_are_split_three_ways_and_stay_together():
+    rows = np.arange(200.0)
+    team = Team({"a": rows, "b": -rows}, [Agent("u", lambda s: s.a)], lambda s: s.u**2)
+    sampler = Sampler(team, seed=0)
+    parts = [sampler.training(4096), sampler.held_out(), *(part for part, _ in sampler.fresh())]
+    assert [part.size for part in parts[:2]] == [140, 30]
+    np.testing.assert_array_equal(np.sort(np.concatenate([p.draws["a"] for p in parts])), rows)
+    assert all((part.draws["a"] == -part.draws["b"]).all() for part in parts)
+
+
+def test_pure_noise_is_not_fitted():
+    x, target = np.random.default_rng(0).standard_normal((2, 400))
+    team = Team({"x": x, "t": target}, [Agent("u", lambda s: s.x)], lambda s: (s.u - s.t) ** 2)
+    assert np.mean(team.solve().functions[0](x) ** 2) < 0.03
+
+
+@pytest.mark.parametrize("rows", [False, True])
+def test_the_interval_covers_the_true_cost(rows):
+    covered = 0
+    for seed in range(60):
+        x, v = np.random.default_rng(seed).standard_normal((2, 2000))
+        team = estimator(x, noise=v) if rows else estimator()
+        _, low, high = team.estimate([lambda y: y / 2], seed=seed, draws=4096)
+        covered += low < 0.5 < high
+        assert high - low < (0.3 if rows else 0.02)
+    assert covered >= 52
+
+
+def test_weights_of_rows_count():
+    x = np.tile([0.0, 1.0], 2000)
+    agent = Agent("u", lambda s: 0 * s.x)
+    team = Team({"x": x}, [agent], lambda s: (s.u - s.x) ** 2, weights=(1 + 8 * x) / 20_000)
+    solution = team.solve()
+    assert solution.functions[0](0.0) == pytest.approx(0.9, abs=0.01)
+    assert solution.fun == pytest.approx(0.09, abs=0.02)
+
+
+def test_a_stated_kernel_and_penalty_are_kept():
+    """With u = a y the cost is 1 - 2a + 2a² + 3a²."""
+    kernel = lqk.Linear(bias=0.0)
+    solution = estimator(kernel=kernel, penalty=3.0).solve()
+    assert solution.functions[0].kernel == kernel
+    assert solution.functions[0](1.0) == pytest.approx(0.2, abs=1e-3)
+    assert solution.fun == pytest.approx(0.8, rel=1e-3)
+
+
+def test_a_penalty_in_the_default_kernel_gives_kernel_ridge_regression():
+    x, weights = np.polynomial.hermite_e.hermegauss(80)
+    weights, gram = weights / weights.sum(), np.exp(-(np.subtract.outer(x, x) ** 2))
+    exact = gram @ np.linalg.solve(weights[:, None] * gram + 0.01 * np.eye(80), weights * x)
+    solution = estimator(noise=None, penalty=0.01).solve(effort=0.3)
+    assert weights @ (solution.functions[0](x) - exact) ** 2 < 1e-4
+
+
+def test_a_vector_policy_in_a_stated_kernel():
+    def cost(s):
+        return (s.u[:, 0] - np.sin(s.x)) ** 2 + (s.u[:, 1] - np.cos(s.x)) ** 2
+
+    team = estimator(cost=cost, noise=None, size=2, kernel=lqk.Matern(2.0))
+    (policy,) = team.solve(effort=0.05).functions
+    np.testing.assert_allclose(policy(1.0), [np.sin(1), np.cos(1)], atol=0.01)
+
+
+@pytest.mark.parametrize("cost", [lambda s: s.u * s.x, lambda s: -((s.u - s.x) ** 2)])
+def test_an_unbounded_cost_is_a_failure(cost):
+    solution = estimator(cost=cost, noise=None).solve()
+    assert not solution.success
+    assert "bounded below" in solution.message
+
+
+def test_the_catalogues_true_costs_match_closed_forms():
+    linear = [lambda y: 0.3 * y, lambda y: 0.1 * y]
+    assert radner.problem().true_cost(linear) == pytest.approx(0.36 + 0.1 + 0.2, rel=1e-7)
+    expected = 2 * 0.09 + 0.97**2 + 0.01 / 3
+    assert zero_delay.problem().true_cost(linear) == pytest.approx(expected, rel=1e-7)
+    idle = [lambda seen: np.zeros(len(seen))] * 3
+    assert lqg.problem(3).true_cost(idle) == pytest.approx(4, rel=2e-3)
+    assert probing.problem(3, mean=1.0).true_cost(idle) == pytest.approx(5, rel=1e-2)
+
+
+def test_the_baselines_conditional_mean_matches_importance_sampling():
+    team, information = probing.problem(2, mean=0.5), np.array([[2.0, 0.5, -0.7], [0.3, 6.0, 1.0]])
+    first, step = np.random.default_rng(0).standard_normal((2, 1_000_000))
+    for row, found in zip(information, team.conditional_mean(1, information), strict=True):
+        x0 = 0.5 + first
+        x1 = x0 + row[2] + step
+        weights = np.exp(-((row[0] - x0**2) ** 2 + (row[1] - x1**2) ** 2) / 2)
+        assert found == pytest.approx(np.average(x1, weights=weights), abs=0.01)
