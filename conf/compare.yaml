@@ -11,7 +11,7 @@ problems: [example5, witsenhausen, yours]
 solvers: [discrete_gradient, gradient_descent, all]
 rates: [0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100, 200, 500,
         1000, 2000, 5000, 10000, 20000, 50000, 100000]
-seeds: [0, 1, 2, 3, 4, 5]
+seeds: [0, 1, 2, 3, 4]
 tuning_seeds: [1000, 1001, 1002]
 
 # A run ends at its last iterate within both limits.

@@ -37,7 +37,8 @@ class Armijo(Cascade):
 
     def step(self, block: Block, rate: float, state: float | None) -> Step:
         gradient = _gradient(block)
-        slope, rate = gradient @ gradient, rate if state is None else min(rate, 2 * state)
+        slope = float(gradient @ gradient)
+        rate = rate if state is None else min(rate, 2 * state)
         while rate * slope > EPS * abs(block.cost):
             moved = block.move(-rate * gradient)
             gain = (block.cost - moved.cost) / (rate * slope)  # as a share of the linear forecast
@@ -225,7 +226,7 @@ class _Search:
         base = self.accepted
         assert base.slope is not None
         move, cost = position - base.position, base.iterate.cost
-        forecast = base.slope @ move
+        forecast = float(base.slope @ move)
         if not (forecast < -EPS * abs(cost) / 16 and np.isfinite(move).all()):
             self.tried = base
             return cost, base.slope

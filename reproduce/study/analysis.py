@@ -28,10 +28,10 @@ _CURVE_POINTS = 80
 _HUGE = 1e300  # stands for infinity, between two of which a quantile would be NaN
 
 
-def quantile(values: ArrayLike, share: ArrayLike = 0.5) -> Any:
+def quantile(values: ArrayLike, share: float | Sequence[float] = 0.5) -> Any:
     """Return quantiles over the first axis, in which NaN and infinity rank last."""
     ranked = np.nan_to_num(np.asarray(values, float), nan=_HUGE, posinf=_HUGE)
-    result = np.quantile(ranked, share, axis=0)  # type: ignore[call-overload]
+    result = np.quantile(ranked, share, axis=0)
     return np.where(result > _HUGE / 1e10, np.inf, result)[()]
 
 
@@ -131,7 +131,7 @@ def by_rate(study: Study, results: pd.DataFrame) -> pd.DataFrame:
                 rows.append(
                     [*names, quantity, *_bands(study, runs[quantity].astype(float)).values()]
                 )
-        rows.append([*names, "diverged", np.nan, (runs.status == "diverged").mean(), np.nan])
+        rows.append([*names, "diverged", np.nan, (runs.status != "finished").mean(), np.nan])
     columns = "problem solver rate quantity low median high"
     return pd.DataFrame(rows, columns=columns.split())
 

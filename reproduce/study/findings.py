@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sized
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,11 @@ from .analysis import ROUNDING, quantile
 def percent(share: float) -> str:
     """Return a share as a percentage, with no needless digits."""
     return f"{100 * share:.10g}%"
+
+
+def counted(items: Sized, noun: str) -> str:
+    """Return "1 seed" or "3 seeds"."""
+    return f"{len(items)} {noun}{'s' * (len(items) != 1)}"
 
 
 def listing(names: Iterable[str]) -> str:

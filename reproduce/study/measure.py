@@ -181,7 +181,8 @@ def _sections(problem: Objective, iterate: Iterate) -> list[dict[str, Any]]:
     ):
         rows: Array = points.reshape(len(points), -1)
         grid = np.tile(np.median(rows, axis=0), (_PLOTTED_POINTS, 1))
-        grid[:, 0] = np.linspace(*np.quantile(rows[:, 0], [0.002, 0.998]), _PLOTTED_POINTS)
+        low, high = np.quantile(rows[:, 0], [0.002, 0.998])
+        grid[:, 0] = np.linspace(low, high, _PLOTTED_POINTS)
         values = function(grid if points.ndim > 1 else grid[:, 0]).reshape(_PLOTTED_POINTS, -1)
         arguments = "(x, medians)" if rows.shape[1] > 1 else "(x)"
         for component, column in enumerate(values.T, 1):

@@ -152,7 +152,9 @@ def quoted(text: object) -> str:
 
 def plan(arguments: Arguments) -> Study:
     """Compose the study and apply the overrides, or raise InputError."""
-    own, others, launch, presets = {}, [], [], []
+    own, others = {}, []
+    launch: list[str] = []
+    presets: list[str] = []
     for text in arguments.overrides:
         key, equals, value = text.partition("=")
         if not equals or key.startswith("~"):

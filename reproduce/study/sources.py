@@ -25,7 +25,7 @@ from ..settings import leaves
 
 Digests = dict[str, str | None]
 
-_LIBRARIES = ("numpy", "scipy", "numba", "llvmlite")
+_LIBRARIES = ("numpy", "scipy", "numba", "llvmlite", "pandas")
 _REPRODUCE = Path(__file__).resolve().parents[1]
 
 

@@ -16,6 +16,7 @@ import hydra
 from hydra._internal.callbacks import Callbacks
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.plugins import Plugins
+from hydra.plugins.launcher import Launcher
 from hydra.types import HydraContext
 
 from lqk.checks import InputError
@@ -127,7 +128,7 @@ class Sweep:
         return None
 
     @contextmanager
-    def _launcher(self, task: Task) -> Iterator[tuple[hydra.plugins.launcher.Launcher, int | None]]:
+    def _launcher(self, task: Task) -> Iterator[tuple[Launcher, int | None]]:
         workers = self.study.workers
         overrides = [
             *self.study.launch,

@@ -1,0 +1,64 @@
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from joblib.externals.loky import get_reusable_executor
+
+from lqk.reports.folder import read_run
+from lqk.reproduce.cli import main
+from lqk.reproduce.study import command
+
+SMALL = "problem=fit solver=gradient_descent,scaled rate=0.5,2 seed=0 tuning_seeds=9 passes=30"
+
+
+class Workspace:
+    """A user's folder, with a toy problem and solver, in which a small study can be run."""
+
+    def __init__(self, root):
+        self.root, self.mine, self.out = root, root / "my files", root / "résultats 5%"
+        shutil.copytree(Path(__file__).parent / "user", self.mine)
+
+    def arguments(self, *overrides):
+        given = [*SMALL.split(), "checkpoints=4", f"output_dir={self.out}", *overrides]
+        return ["compare", "--config-dir", str(self.mine), *given]
+
+    def compare(self, *overrides, launcher="basic"):
+        """Run `lqk compare` from this process, and return its status."""
+        return main(self.arguments(f"launcher={launcher}", *overrides))
+
+    def edit(self, name, old, new):
+        text = (self.mine / name).read_text()
+        assert old in text
+        (self.mine / name).write_text(text.replace(old, new))
+
+    @property
+    def tables(self):
+        return read_run(self.out).tables
+
+    @property
+    def computed(self):
+        return read_run(self.out).manifest["runs"]["computed"]
+
+    def untimed(self):
+        """Every table, without what depends on the clock."""
+        kept = {}
+        for name, table in self.tables.items():
+            timed = table.astype(str).apply(lambda column: column.str.contains("seconds"))
+            kept[name] = table[~timed.any(axis=1)].drop(columns="seconds", errors="ignore")
+        return {name: table.to_csv(index=False) for name, table in kept.items()}
+
+
+@pytest.fixture
+def drawing_workspace(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    yield Workspace(tmp_path)
+    get_reusable_executor().shutdown(kill_workers=True)  # they would keep this working folder
+
+
+@pytest.fixture
+def workspace(drawing_workspace, monkeypatch):
+    """Drawing takes most of a small study's time, and most tests read only the tables."""
+    monkeypatch.setattr(command, "render", lambda *args: {})
+    return drawing_workspace

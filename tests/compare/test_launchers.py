@@ -1,0 +1,85 @@
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+LQK = [sys.executable, "-c", "import sys, lqk.reproduce.cli as c; sys.exit(c.main())"]
+posix = pytest.mark.skipif(os.name != "posix", reason="needs signals")
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 300
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+
+
+def is_running(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", pid], capture_output=True, text=True).stdout
+    return state.strip()[:1] not in ("", "Z")
+
+
+def afresh(workspace, *overrides, launcher="basic"):
+    """The tables of the same study in a folder of its own."""
+    workspace.out = workspace.root / f"{launcher}'s, 5%"
+    assert workspace.compare(*overrides, launcher=launcher) == 0
+    return workspace.untimed()
+
+
+@posix
+def test_joblib_and_submitit_give_equal_results(workspace):
+    small = ("rate=0.5", "seed=1", "workers=2")
+    local = afresh(workspace, *small, launcher="joblib")
+    assert len(workspace.tables["results"]) == 2
+    assert afresh(workspace, *small, launcher="submitit_local") == local
+
+
+def test_slurm_without_a_cluster_fails_in_a_sentence(workspace, capsys, monkeypatch):
+    monkeypatch.setenv("PATH", str(workspace.root))
+    assert workspace.compare("hydra.launcher.partition=short", launcher="slurm") == 1
+    assert "could not run the jobs" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "launcher", ["joblib", pytest.param("submitit_local", marks=pytest.mark.slow)]
+)
+def test_a_process_that_dies_loses_only_its_own_run(workspace, launcher):
+    small = ("solver=scaled,gradient_descent", "workers=1")
+    workspace.compare(*small)  # so that the tuning is cached
+    (workspace.root / "die").touch()
+    assert workspace.compare(*small, "seed=1", launcher=launcher) == 1
+    results = workspace.tables["results"]
+    assert results.status.to_list() == ["finished", "crashed", "finished", "finished"]
+    assert "process died" in results.message[1]
+
+
+@posix
+@pytest.mark.parametrize("ending", ["SIGKILL", pytest.param("SIGINT", marks=pytest.mark.slow)])
+def test_a_command_that_is_ended_resumes_and_leaves_no_worker(workspace, ending):
+    (workspace.root / "hang").touch()
+    with subprocess.Popen([*LQK, *workspace.arguments("workers=1")]) as command:
+        try:
+            wait_for(lambda: command.poll() is not None or any(workspace.root.glob("*.pid")))
+            command.send_signal(getattr(signal, ending))
+            assert command.wait(60) == {"SIGKILL": -9, "SIGINT": 130}[ending]
+        finally:
+            command.kill()
+    wait_for(lambda: not is_running(next(Path().glob("*.pid")).stem))
+    (workspace.root / "hang").unlink()
+    assert workspace.compare() == 0
+    assert workspace.computed == 8 - 3
+    assert workspace.untimed() == afresh(workspace)
+
+
+@pytest.mark.slow
+def test_two_commands_on_one_folder_take_turns(workspace):
+    settings = ("noise=0.1", "noise=0.3")
+    commands = [
+        subprocess.Popen([*LQK, *workspace.arguments("launcher=basic", each)]) for each in settings
+    ]
+    assert [command.wait(600) for command in commands] == [0, 0]
+    assert workspace.untimed() in [afresh(workspace, each) for each in settings]

@@ -1,0 +1,3 @@
+_target_: toy_fit.Fit
+seed: ${seed}
+noise: 0.2

@@ -1,0 +1,2 @@
+_target_: toy_solver.Scaled
+gain: 1.0
