@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 
 from ..checks import Array
@@ -24,7 +22,7 @@ class ChainRuleBlock(SeparableBlock):
             self.values, moved, self.losses, evaluation.losses, self.weights, *self.limit
         )
 
-    def linearise(self, trial: Trial) -> Callable[[float], ArrayMap | None]:
+    def curvature(self, trial: Trial) -> Array:
         limit = self.take_limit()
         slopes = self.weights * limit.bend
         if trial.moved is not self.values:
@@ -34,7 +32,13 @@ class ChainRuleBlock(SeparableBlock):
             quotients = self.differences(ahead, self.evaluate(ahead))[0]
             measured = (quotients - trial.quotients) / (ahead - trial.moved)
             slopes = np.where((abs(moves) >= limit.width) & np.isfinite(measured), measured, slopes)
-        return self.design.hessian(slopes)
+        return slopes
+
+    def turned_over(self, curvature: Array) -> Array:
+        return np.abs(curvature)
+
+    def solver(self, curvature: Array, ridge: float) -> ArrayMap | None:
+        return self.design.hessian(curvature)(ridge)
 
     def solve(self, rate: float, tolerance: float) -> Root:
         return solve_step(self, rate, tolerance, newton)

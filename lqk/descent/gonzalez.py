@@ -15,8 +15,7 @@ a discrete derivative too, and with enough nodes it has a potential.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import combinations
 
 import numpy as np
@@ -54,16 +53,24 @@ class GonzalezBlock(SeparableBlock):
         noise = EPS * math.sqrt(moves.shape[1] * (sizes @ sizes)) / limit.width
         return quotients, noise, float(sizes.sum()) / 2
 
-    def linearise(self, trial: Trial) -> Callable[[float], ArrayMap | None]:
-        design = self.design
+    def curvature(self, trial: Trial) -> Array:
         blocks = self._mean(self._hessians, trial.moved, 1) * self.weights[:, None, None]
-        blocks = np.where(np.isfinite(blocks), blocks, 0.0) / np.outer(design.units, design.units)
-        diagonal = design.hessian(np.abs(np.einsum("naa->na", blocks)))
+        return np.where(np.isfinite(blocks), blocks, 0.0)
+
+    def turned_over(self, curvature: Array) -> Array:
+        values, vectors = np.linalg.eigh(curvature)
+        return (vectors * np.abs(values)[:, None]) @ vectors.mT
+
+    def solver(self, curvature: Array, ridge: float) -> ArrayMap | None:
+        design = self.design
+        blocks = curvature / np.outer(design.units, design.units)
 
         def product(step: Array) -> Array:
-            return design.adjoint(np.einsum("nab,nb->na", blocks, design.values(step)))
+            forces = np.einsum("nab,nb->na", blocks, design.values(step))
+            return design.adjoint(forces) + ridge * step
 
-        return lambda ridge: _conjugate_gradients(product, ridge, diagonal(ridge))
+        precondition = design.hessian(np.abs(np.einsum("naa->na", blocks)))(ridge)
+        return precondition and partial(_conjugate_gradients, product, precondition)
 
     def solve(self, rate: float, tolerance: float) -> Root:
         self.refresh = min(0.03 * self.values.shape[1], 0.4)  # a Hessian costs m² passes
@@ -131,27 +138,19 @@ def _rescale(equation: Equation, candidate: Candidate) -> Candidate:
     return rescaled if equation.relative_residual(rescaled) <= equation.tolerance else candidate
 
 
-def _conjugate_gradients(
-    product: ArrayMap, ridge: float, precondition: ArrayMap | None
-) -> ArrayMap | None:
-    """A solver for `product + ridge`. It returns zero if it meets negative curvature."""
-    if precondition is None:
-        return None
-
-    def solve(right: Array) -> Array:
-        solution, remainder, direction = np.zeros_like(right), right.copy(), np.zeros_like(right)
-        previous = math.inf
-        for _ in range(min(5 * len(right), 500)):
-            preconditioned = precondition(remainder)
-            energy = float(remainder @ preconditioned)
-            direction, previous = preconditioned + energy / previous * direction, energy
-            image = product(direction) + ridge * direction
-            if not (curvature := direction @ image) > 0:
-                return np.zeros_like(right)
-            solution += energy / curvature * direction
-            remainder -= energy / curvature * image
-            if remainder @ remainder <= 1e-10 * (right @ right):
-                break
-        return solution
-
-    return solve
+def _conjugate_gradients(product: ArrayMap, precondition: ArrayMap, right: Array) -> Array:
+    """Unlike SciPy's, this notices negative curvature, and then returns zero."""
+    solution, remainder, direction = np.zeros_like(right), right.copy(), np.zeros_like(right)
+    previous = math.inf
+    for _ in range(min(5 * len(right), 500)):
+        preconditioned = precondition(remainder)
+        energy = float(remainder @ preconditioned)
+        direction, previous = preconditioned + energy / previous * direction, energy
+        image = product(direction)
+        if not (curvature := direction @ image) > 0:
+            return np.zeros_like(right)
+        solution += energy / curvature * direction
+        remainder -= energy / curvature * image
+        if remainder @ remainder <= 1e-10 * (right @ right):
+            break
+    return solution

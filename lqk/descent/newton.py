@@ -27,7 +27,7 @@ MAX_JUMPS = 5  # line searches that find the slope jumping past zero, as no smoo
 def newton(equation: Equation, current: Candidate, steps: int = MAX_STEPS) -> Candidate:
     """The best candidate reached from `current`, giving up after `steps` unless a root is near."""
     best, least = current, equation.relative_residual(current)
-    idle, jumps, shift = 0, 0, 0.0
+    idle = jumps = 0
     solve: ArrayMap | None = None
     for count in range(2 * steps):
         if equation.is_solved(current):
@@ -37,7 +37,7 @@ def newton(equation: Equation, current: Candidate, steps: int = MAX_STEPS) -> Ca
         ):
             break
         if solve is None:
-            solve, direction, shift = _factorise(equation, current, shift / 8)
+            solve, direction = _factorise(equation, current)
         else:
             direction = -solve(current.residual)
         if count == 0:
@@ -45,7 +45,7 @@ def newton(equation: Equation, current: Candidate, steps: int = MAX_STEPS) -> Ca
             equation.block.memory.needs_newton = bool(gap @ gap > 0.1**2 * (direction @ direction))
         following, smooth = _line_search(equation, current, direction)
         jumps += not smooth
-        if shift or not following.error < equation.block.refresh * current.error:
+        if not following.error < equation.block.refresh * current.error:
             solve = None
         residual = equation.relative_residual(following)
         idle = 0 if residual < 0.5 * least or least > equation.tolerance else idle + 1
@@ -57,18 +57,19 @@ def newton(equation: Equation, current: Candidate, steps: int = MAX_STEPS) -> Ca
     return best
 
 
-def _factorise(
-    equation: Equation, at: Candidate, shift: float
-) -> tuple[ArrayMap | None, Array, float]:
-    """Newton's solver and direction, with about the least shift that makes the matrix definite."""
-    factor, ridge = equation.block.linearise(at.trial), equation.ridge
-    shift = shift if shift > ridge / 8 else 0.0
-    while shift < 1e300:
-        solve = factor(ridge + shift)
-        if solve is not None and (direction := -solve(at.residual)) @ at.residual < 0:
-            return solve, direction, shift
-        shift = max(4 * shift, ridge)
-    return None, np.zeros_like(at.residual), 0.0
+def _factorise(equation: Equation, at: Candidate) -> tuple[ArrayMap | None, Array]:
+    """A direction of descent, and Newton's solver if that gave it."""
+    block, ridge = equation.block, equation.ridge
+    curvature = block.curvature(at.trial)
+    solve = block.solver(curvature, ridge)
+    if solve is not None and (direction := -solve(at.residual)) @ at.residual < 0:
+        return solve, direction
+    # Turning negative curvature over, point by point, keeps long steps where the potential is
+    # flat. A shift of the whole matrix would shorten them all.
+    curvature = block.turned_over(curvature)
+    while (solve := block.solver(curvature, ridge)) is None and ridge < 1e300:
+        ridge *= 100  # it was lost in the matrix's rounding error
+    return None, np.zeros_like(at.residual) if solve is None else -solve(at.residual)
 
 
 def _line_search(equation: Equation, start: Candidate, direction: Array) -> tuple[Candidate, bool]:

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -69,8 +68,16 @@ class SeparableBlock(Block):
         """The w_i, the norm of their rounding errors, and the size of J's terms."""
 
     @abstractmethod
-    def linearise(self, trial: Trial) -> Callable[[float], ArrayMap | None]:
-        """The Jacobian of `Σ_i K(x_i, ·) w_i` in the step, in the form of `Design.hessian`."""
+    def curvature(self, trial: Trial) -> Array:
+        """The derivative of each w_i with respect to its move."""
+
+    @abstractmethod
+    def turned_over(self, curvature: Array) -> Array:
+        """The curvature with its negative parts made positive."""
+
+    @abstractmethod
+    def solver(self, curvature: Array, ridge: float) -> ArrayMap | None:
+        """Solves Newton's system. None, or a zero solution, means that it is not definite."""
 
     def gradient(self) -> Array:
         slopes = (self.take_limit().slope.T * self.weights).T

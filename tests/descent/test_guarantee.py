@@ -144,3 +144,7 @@ def test_a_step_that_cannot_be_solved_is_reported(loss):
     assert "rate 1 " in result.message
     assert (np.diff(result.costs) <= 0).all()
     assert problem.cost(result.functions) == pytest.approx(result.fun)
+
+
+def test_a_potential_that_is_flat_but_for_a_few_sharp_bends():
+    assert_guarantee(witsenhausen.problem(k=1, n_mc=100, seed=3), 1e6, 4)
