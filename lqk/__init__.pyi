@@ -29,6 +29,9 @@ from .problems import Agent as Agent
 from .problems import Problem as Problem
 from .problems import StochasticControl as StochasticControl
 from .problems import Team as Team
+from .problems.grid import GridTeam as GridTeam
+from .problems.quadrature import on_quadrature as on_quadrature
+from .problems.solution import Solution as Solution
 from .reports import plot as plot
 from .rkhs import Affine as Affine
 from .rkhs import Function as Function
@@ -38,5 +41,6 @@ from .rkhs import Linear as Linear
 from .rkhs import LowRank as LowRank
 from .rkhs import Matern as Matern
 from .rkhs import identity as identity
+from .rkhs.pointwise import Pointwise as Pointwise
 from .storage import load as load
 from .storage import save as save

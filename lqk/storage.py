@@ -38,6 +38,7 @@ KINDS = {
     "linear": ("rkhs.features:Linear", "length_scale bias"),
     "low_rank": ("rkhs.features:LowRank", "kernel landmarks mixing"),
     "spline": ("problems.search.splines:Spline", "knots"),
+    "pointwise": ("rkhs.pointwise:Pointwise", "nodes probabilities smooth"),
     "sum": ("rkhs.kernel:Sum", "first second"),
     "product": ("rkhs.kernel:Product", "first second"),
     "constant": ("rkhs.kernel:Constant", "value"),
@@ -50,6 +51,7 @@ KINDS = {
     "markov_basis": ("rkhs.markov:MarkovBasis", "kernel knots"),
     "pivoted_basis": ("rkhs.pivoted:PivotedBasis", "kernel pivots cholesky fixed"),
     "feature_basis": ("rkhs.features:FeatureBasis", "kernel dimension size"),
+    "indicator_basis": ("rkhs.pointwise:Indicators", "kernel"),
     "stacked_basis": ("rkhs.vector:StackedBasis", "kernel scalar"),
     "paired_basis": ("rkhs.vector:PairedBasis", "kernel scalar"),
 }
