@@ -24,7 +24,7 @@ _AXES = {
     "true_cost": "true cost",
     "gap": "cost above the lowest found",
     "increases": "increases of the cost",
-    "diverged": "share of seeds that diverge or fail",
+    "diverged": "share diverged or failed",
 }
 _MOST_FUNCTIONS = 12
 
@@ -85,8 +85,11 @@ class Charts:
         return Figure(name, title, panels, series=self.solvers, shared_legend=True, **more)
 
     def _banded(self, table: str, x: str, where: dict[str, str], **style: Any) -> list[Any]:
+        # The first solver is drawn wide, or others that coincide with it would hide it.
+        first = {**where, "solver": self.solvers[0]}
         return [
             Band(table, x, "low", "high", where=where, hue="solver"),
+            Line(table, x, "median", where=first, hue="solver", width=3.5),
             Line(table, x, "median", where=where, hue="solver", style="varied", **style),
         ]
 
@@ -165,15 +168,14 @@ class Charts:
         if len(self.solvers) > 1:
             where = {"problem": problem}
             marks = Points(
-                "paired", "difference", "solver", low="low", high="high", where=where, hue="solver"
+                "paired", "solver", "difference", low="low", high="high", where=where, hue="solver"
             )
-            label = f"{kind} minus that of {self.solvers[0]}"
-            panels.append(
-                Panel([marks, Rule(x=0)], title="Paired differences", xlabel=label, ylabel="")
-            )
+            title = f"Paired differences from {self.solvers[0]}"
+            label = f"difference in {kind}"
+            panels.append(Panel([marks, Rule(y=0)], title=title, xlabel="", ylabel=label))
             captions.append(
                 f"Bars are {percent(self.study.confidence)} confidence intervals for the mean "
-                "difference. Left of zero is better."
+                "difference. Below zero is better."
             )
         if not panels:
             return None

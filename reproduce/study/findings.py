@@ -51,7 +51,7 @@ def _criteria(runs: pd.DataFrame, work: pd.DataFrame) -> Iterator[tuple[str, int
     if runs.true_cost.count():
         yield "lowest true cost", 1, median(tuned, "score")
     for tolerance, cases in work.groupby("tolerance", sort=False):
-        goal = f"{percent(1 - tolerance)} of the best decrease"
+        goal = f"the {percent(1 - tolerance)} target"
         yield f"fewest passes to {goal}", 1, median(cases, "passes")
         yield f"fewest seconds to {goal}", 1, median(cases, "seconds")
     if runs.rate.nunique() > 1 and len(work):
@@ -61,8 +61,8 @@ def _criteria(runs: pd.DataFrame, work: pd.DataFrame) -> Iterator[tuple[str, int
             steady=(runs.status == "finished") & runs.increases.eq(0).fillna(False),
         )
         shares = marks.groupby(["solver", "rate"], sort=False)[["met", "steady"]].mean()
-        goal = f"{percent(1 - loosest.tolerance.iloc[0])} of the best decrease"
-        yield f"most rates that give {goal}", -1, _count(shares.met > 0.5)
+        goal = f"the {percent(1 - loosest.tolerance.iloc[0])} target"
+        yield f"most rates that meet {goal}", -1, _count(shares.met > 0.5)
         yield "most rates with no increase", -1, _count(shares.steady == 1)
 
 
@@ -81,7 +81,7 @@ def winners(results: pd.DataFrame, work: pd.DataFrame) -> pd.DataFrame:
                 continue
             top = list(marks.index[sign * marks <= best + ROUNDING * abs(best)])
             outcome = "loses" if first not in top else "wins" if len(top) == 1 else "ties"
-            rows.append([problem, criterion, ", ".join(top), sign * best, marks[first], outcome])
+            rows.append([problem, criterion, listing(top), sign * best, marks[first], outcome])
     columns = ["problem", "criterion", "winner", "best", f"by {first}", "outcome"]
     return pd.DataFrame(rows, columns=columns)
 
@@ -99,8 +99,9 @@ def sentences(
         for outcome, verb in (("wins", "wins on"), ("ties", "ties for")):
             if len(criteria := rows.criterion[rows.outcome == outcome]):
                 parts.append(f"{first} {verb} {listing(criteria)}.")
-        for winner, lost in rows[rows.outcome == "loses"].groupby("winner", sort=False):
-            parts.append(f"{first} loses to {winner} on {listing(lost.criterion)}.")
+        losses = rows[rows.outcome == "loses"].groupby("winner", sort=False).criterion
+        if lost := "; ".join(f"to {winner} on {listing(criteria)}" for winner, criteria in losses):
+            parts.append(f"{first} loses {lost}.")
         pairs = differences[differences.problem == problem]
         said = {"higher": "above it", "lower": "below it", "equal": "equal to it"}
         clauses = [

@@ -95,7 +95,8 @@ class _Page:
                 "step. Those are scored where they stopped; results.csv gives the reasons."
             )
         show = {
-            "winners": "Who wins where, by medians over the seeds. inf: the target is not met.",
+            "winners": "Who wins where, by medians over the seeds. A target is a share of the best "
+            "decrease that any tuned solver ends with; inf or none means that it is not met.",
             "medians": "Each solver at its tuned rate: medians over the seeds.",
         }
         if len(self.solvers) > 1:

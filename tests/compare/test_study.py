@@ -119,6 +119,13 @@ def test_the_default_study_spans_eight_decades_and_takes_in_the_users_files(work
     assert {"armijo", "nesterov", "adam", "lbfgs", "scaled"} <= set(study.solvers)
 
 
+def test_the_full_preset_names_every_problem_of_the_catalogue():
+    assert sorted(planned("preset=full", "solver=adam").problems) == Arguments("").options(
+        "problem"
+    )
+
+
+@pytest.mark.slow
 def test_the_full_preset_runs_every_solver_on_every_problem_of_the_catalogue(workspace):
     small = "preset=full rate=0.001 seed=1 iterations=2 checkpoints=2 launcher=basic"
     assert main(["compare", *small.split(), f"output_dir={workspace.out}"]) == 0
