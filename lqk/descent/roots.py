@@ -68,9 +68,8 @@ class NodeEquations:
             unsolved &= high - low > 4 * EPS * (np.abs(self.actions[nodes]) + np.abs(b))
             if not unsolved.any():
                 break
-            nodes, a, at_a, b, at_b, low, high = (
-                part[unsolved] for part in (nodes, a, at_a, b, at_b, low, high)
-            )
+            nodes = nodes[unsolved]
+            a, at_a, b, at_b, low, high = np.array([a, at_a, b, at_b, low, high])[:, unsolved]
             guess = b - at_b * (b - a) / (at_b - at_a)
             # With no bracket yet, widen the search by stages, so as not to leap over a root.
             stride = np.maximum(3 * np.abs(b - a), self.scale / 64)
@@ -110,7 +109,7 @@ class NodeEquations:
         if usable.sum() < 2:
             return self.everyone[:0]
         tried = np.linspace(*reach, SCANNED_ACTIONS)[usable]
-        grid, step = np.linspace(*tried[[0, -1]], SCAN_REFINEMENT * len(tried), retstep=True)
+        grid, step = np.linspace(tried[0], tried[-1], SCAN_REFINEMENT * len(tried), retstep=True)
         costs = CubicSpline(tried, costs[:, usable], axis=1)(grid)
         shares = np.eye(len(scouts))
         if len(scouts) < len(positions):

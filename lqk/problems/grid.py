@@ -207,12 +207,10 @@ class GridTeam(Objective):
         slopes = [slope for slope in slopes if slope.any()]
         distinct, most = np.unique(signal), math.isqrt(len(signal))
         monotone = len(slopes) == 1 and slopes[0].min() * slopes[0].max() >= 0
-        # Otherwise a node for each value would tell the agent which outcome it came from.
-        return (
-            distinct
-            if monotone or len(distinct) <= max(most, 8)
-            else np.linspace(*distinct[[0, -1]], most)
-        )
+        if monotone or len(distinct) <= max(most, 8):
+            return distinct
+        # A node for each value would tell the agent which outcome it came from.
+        return np.linspace(distinct[0], distinct[-1], most)
 
 
 def _lattice(sensor: Sensor, signal: Array) -> Array:

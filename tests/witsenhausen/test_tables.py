@@ -66,6 +66,7 @@ def test_a_second_stage_is_used(tmp_path, text):
         (PLAIN.replace("\n0,5.5", "\n0,"), "line 4: mu1 is ''"),
         (ROWS.replace("-60,-5.5", "-60,#REF!"), "line 1: mu1"),
         (PLAIN.replace("\n0,5.5", "\n-1,5.5"), "line 4: x is out of order"),
+        (PLAIN.replace("-60,", "#DIV/0!,"), "line 2: x is '#DIV/0!'"),
         (PLAIN.replace(".", ","), "2 headings, but line 2 has 3 cells"),
         (PLAIN + "70,1,2\n", "do not form one table"),
         ("x,mu1\n60,5\n0,-5\n0,5\n-60,-5\n", "which side of this jump"),

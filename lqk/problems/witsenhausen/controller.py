@@ -74,9 +74,10 @@ class Controller:
 def solve(k: float = 0.2, sigma: float = 5.0, dim: int = 1) -> Controller:
     """Find the best controller that we can. None is known to be optimal.
 
-    Even staircases of three symmetries, and the best affine controller, are each given the
-    `polish`, and the cheapest is returned. In two dimensions, honeycombs improved by best
-    responses on a grid compete with that controller applied to each coordinate.
+    Even staircases of three symmetries are each given the `polish`; where they gain little, so
+    are affine controllers with treads in their tails. The cheapest is returned, or the best affine
+    controller if none beats it. In two dimensions, honeycombs improved by best responses on a grid
+    compete with that controller applied to each coordinate.
 
     Parameters
     ----------

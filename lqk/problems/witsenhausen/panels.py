@@ -16,7 +16,7 @@ EPS = float(np.finfo(float).eps)
 
 
 @cache
-def _lobatto(size: int) -> tuple[Array, Array, Array]:
+def _lobatto(size: int) -> tuple[Array, Array, np.ndarray]:
     """Nodes on [-1, 1], weights that sum to 1, and the map from values to the top Legendre terms.
 
     Lobatto's rule samples a panel's ends, so no jump can hide between two panels.

@@ -155,7 +155,7 @@ def _deposit(places: Array, weights: Array, size: int) -> Array:
 
 
 @numba.njit(cache=True)
-def _envelope(costs: Array, u: Array, x: Array, weight: float) -> tuple[Array, Array]:
+def _envelope(costs: Array, u: np.ndarray, x: Array, weight: float) -> tuple[Array, Array]:
     """Minimise `costs[row, u] + weight (x - u)²` over u. Return values and places by (x, row).
 
     Each well is a parabola through three nodes, so that neither is tied to the lattice.

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 MOST_BYTES = 200_000_000
 BY_POSITION = {2: ["x", "mu1"], 3: ["x", "mu1", "mu2"], 4: ["x", "mu1", "y", "mu2"]}
 _HINT = "name the columns x and mu1 (the state after control), and optionally y and mu2"
+_SPREADSHEET_ERROR = re.compile(r"#N/A|#[A-Z/0]+[!?]|#{3,}[,;\t]")  # not a comment
 _STARTS_WITH_NUMBER = re.compile(r'[\s,;|"]*[-+]?[.,]?\d[-+\d.eE]*"?(\s*[,;\t|]|\s+[-+.\d])')
 
 
@@ -123,7 +124,8 @@ def _is_header(words: list[str]) -> bool:
 
 
 def _has_content(line: str) -> bool:
-    return line.strip(' \t,;|"')[:1] not in ("", "#", "%")
+    text = line.strip(' \t,;|"')
+    return text[:1] not in ("", "#", "%") or bool(_SPREADSHEET_ERROR.match(text))
 
 
 def _names_by_position(cells: pd.DataFrame, above: list[str]) -> list[str]:

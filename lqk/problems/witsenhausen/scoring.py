@@ -15,7 +15,7 @@ from lqk.checks import Array, InputError
 from .blur import REACH, Blur
 from .panels import EPS, Panels, resolve, subdivide
 
-Function = Callable[[Array], Any]
+Function = Callable[[Any], Any]
 
 DEVIATIONS = 10  # x is integrated over this many standard deviations on each side
 PROBE_PANELS = 500  # the first look at each function, before any refinement
@@ -210,7 +210,7 @@ def checked_function(
         try:
             returned = function(points.flatten())
         except (TypeError, ValueError):  # written for one number at a time
-            returned = [function(point) for point in points.ravel().tolist()]
+            returned = [function(point) for point in points.ravel()]
         values = checks.array(f"what {name} returns", returned, allow_nan=True, allow_inf=True)
         if values.shape not in {(), (points.size,), (points.size, 1)}:
             raise InputError(

@@ -20,13 +20,16 @@ SHORTEST_PERIOD = np.pi * np.sqrt(2)
 
 
 def search(k: float, sigma: float) -> TreadCost:
-    """Refine staircases with a tread through 0, a jump at 0 and neither, and the affine law."""
-    period, end = best_period(k), DEVIATIONS * sigma
-    starts = [_staircase(k, end, period, phase) for phase in (0.5, 0.0, 0.25)]
-    if sigma < 3:  # for a narrow state, treads may pay only in the tails
-        gain = best_affine(k, sigma).gain
-        starts.append(Treads.fit(lambda x: gain * x, np.array([-end, end])))
-    results = [refine(start, k, sigma) for start in starts]
+    """Refine staircases with a tread through 0, with a jump at 0, and with neither."""
+    period, end, affine = best_period(k), DEVIATIONS * sigma, best_affine(k, sigma)
+    results = [refine(_staircase(k, end, period, phase), k, sigma) for phase in (0.5, 0.0, 0.25)]
+    # Where those gain little, a narrow state may do better with treads in its tails alone.
+    if sigma < 5 and min(result.value for result in results) > 0.99 * affine.cost:
+        cuts = sigma * np.arange(1.5, 5)
+        starts = [_affine_between_stairs(k, end, period, affine.gain, cut) for cut in cuts]
+        tails = min((refine(start, k, sigma) for start in starts), key=lambda cost: cost.value)
+        # A tread that has formed in one tail alone can pay far more with its mirror image.
+        results += [*(refine(_mirrored(tails.treads, sign), k, sigma) for sign in (-1, 1)), tails]
     lowest = min(result.value for result in results)
     return next(result for result in results if result.value <= lowest + 20 * TOLERANCE)
 
@@ -79,6 +82,27 @@ def _staircase(k: float, end: float, period: float, phase: float) -> Treads:
 
     jumps = (np.arange(-(end // period) - 1, end // period + 1) + phase) * period
     return Treads.fit(state, np.r_[-end, jumps[np.abs(jumps) < 0.95 * end], end])
+
+
+def _affine_between_stairs(k: float, end: float, period: float, gain: float, cut: float) -> Treads:
+    """`gain * x` on [-cut, cut], and even treads beyond."""
+    stairs = _staircase(k, end + period, period, cut / period % 1)
+
+    def state(x: Array) -> Array:
+        return np.where(np.abs(x) < cut, gain * x, np.sign(x) * stairs(np.abs(x)))
+
+    edges = np.arange(cut % period, 0.95 * end, period)
+    edges = edges[edges > min(1, cut / 2)]
+    return Treads.fit(state, np.r_[-end, -edges[::-1], edges, end])
+
+
+def _mirrored(treads: Treads, sign: int) -> Treads:
+    """The odd function that agrees with the treads on the side of this sign."""
+    edges = np.sort(sign * treads.breakpoints)
+    edges = edges[edges > edges[-1] / 20]
+    return Treads.fit(
+        lambda x: sign * np.sign(x) * treads(sign * np.abs(x)), np.r_[-edges[::-1], edges]
+    )
 
 
 def _with_rough_treads_split(cost: TreadCost) -> TreadCost:

@@ -122,7 +122,7 @@ class TreadCost:
         d_local = (stiffness * (x - u))[..., None] * (_DX - _DU) + slope[..., None] * _DU
         gradients = np.sum(weights[..., None] * (log_weight * local[..., None] + d_local), axis=1)
 
-        def outer(factor: Array | float, a: Array, b: Array) -> Array:
+        def outer(factor: Array | float, a: np.ndarray, b: np.ndarray) -> Array:
             return ((weights * factor)[..., None] * a).swapaxes(1, 2) @ b
 
         mixed = outer(1, log_weight, d_local)
