@@ -44,12 +44,11 @@ class Workload:
         return self.name.replace(".", "_")
 
     def figures(self, case: Case, result: Any) -> dict[str, float]:
-        """Return the errors and counts of one result, which must be the declared ones."""
-        figures = {name: float(value) for name, value in case.measure(result).items()}
-        declared = sorted([*self.errors, *self.counts])
-        if sorted(figures) != declared:
-            raise ValueError(f"{self.name} declares {declared} but measures {sorted(figures)}")
-        return figures
+        """Return the declared errors and counts of one result. Any others are left out."""
+        measured, declared = case.measure(result), [*self.errors, *self.counts]
+        if not measured.keys() >= set(declared):
+            raise ValueError(f"{self.name} declares {declared} but measures {list(measured)}")
+        return {name: float(measured[name]) for name in declared}
 
 
 def workload(

@@ -209,8 +209,7 @@ def witsenhausen(size: int, variant: Any) -> Case:
 def witsenhausen_rate(size: int, variant: float) -> Case:
     """Equation (7) has many roots here and rounding picks one, so cost and passes are not held."""
     solver = lqk.DiscreteGradient(rate=variant)
-    case = _descent(lambda: lqk.problems.witsenhausen.problem(n_mc=size), solver, 5)
-    return Case(case.call, lambda result: {"residual": case.measure(result)["residual"]})
+    return _descent(lambda: lqk.problems.witsenhausen.problem(n_mc=size), solver, 5)
 
 
 @workload(
