@@ -110,11 +110,32 @@ def likelihood_oscillators(variant):
 
     expected = peer()
     return Contest(
-        ours=lambda: lqk.log_likelihood(**vars(job)),
+        ours=lambda: lqk.log_likelihood(job.system, job.times, y, models.NOISE),
         peers={"celerite2": peer},
         error=lambda value: abs(value / expected - 1),
         tolerance=1e-9,
     )
+
+
+@comparison(target=None, variants={"1e3": 1_000, "1e5": 100_000})
+def likelihood_in_a_fit(variant):
+    """Log-likelihood for three oscillators, with the model built anew as a fit must."""
+    from celerite2 import GaussianProcess, terms
+
+    job, periods = models.samples(models.oscillators(6), variant), models.periods(6)
+
+    def ours():
+        system = sum(lqk.linear.damped_oscillator(period, models.DAMPING) for period in periods)
+        return lqk.log_likelihood(system, job.times, job.y, models.NOISE)
+
+    def peer():
+        parts = [terms.SHOTerm(sigma=1.0, rho=rho, Q=0.5 / models.DAMPING) for rho in periods]
+        process = GaussianProcess(terms.TermSum(*parts))
+        process.compute(job.times, diag=models.NOISE, check_sorted=False)
+        return process.log_likelihood(job.y.ravel())
+
+    expected = peer()
+    return Contest(ours, {"celerite2": peer}, lambda value: abs(value / expected - 1), 1e-9)
 
 
 def _smoothing_contest(job, peers, reference=None):

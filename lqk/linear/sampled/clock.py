@@ -80,12 +80,14 @@ class Clock:
 
 def finite(name: str, value: Any, *, allow_nan: bool = False) -> Array:
     """Do what `checks.array` does with ``copy=False``, without its scratch arrays of equal size."""
-    values = checks.array(name, value, allow_nan=True, allow_inf=True, copy=False)
-    # A sum of squares is the quickest look. It may overflow, and then the slow check has its say.
-    if math.isfinite(np.vdot(values, values)):
+    values = value
+    if not (type(value) is np.ndarray and value.dtype == np.float64):
+        values = checks.array(name, value, allow_nan=True, allow_inf=True, copy=False)
+    # A sum of squares is the quickest look, but NaN or large values leave the question open.
+    if values.flags.forc and math.isfinite(np.vdot(flat := values.ravel("K"), flat)):
         return values
-    extremes = np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)
-    if not allow_nan or np.isinf(extremes).any():
+    low, high = (np.fmin, np.fmax) if allow_nan else (np.minimum, np.maximum)
+    if not np.isfinite([f.reduce(values, axis=None, initial=0.0) for f in (low, high)]).all():
         checks.array(name, values, allow_nan=allow_nan, copy=False)
     return values
 

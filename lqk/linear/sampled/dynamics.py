@@ -111,7 +111,8 @@ def _discretise(blocks: structure.Blocks, dt: Array) -> tuple[Array, Array]:
         distinct, inverse = np.unique(dt, return_inverse=True)
         dt, index = (distinct, inverse) if 2 * len(distinct) < len(dt) else (dt, None)
     # An odd number of cache lines a row keeps the rows from evicting each other.
-    A, Q = np.empty((2, *blocks.F.shape, len(dt) // 16 * 16 + 24))
+    shape = (*blocks.F.shape, len(dt) // 16 * 16 + 24)
+    A, Q = np.empty(shape), np.empty(shape)
     discretise(blocks.F, blocks.W, dt, A, Q)
     return (A, Q) if index is None else (A.take(index, axis=3), Q.take(index, axis=3))
 

@@ -42,12 +42,13 @@ class Passes:
 
     def __init__(self, samples: Samples, *, careful: bool = False, returning: bool = True) -> None:
         self.samples, self.dynamics, self._returning = samples, Dynamics(samples), returning
-        self._head = [_Root.of_prior(samples)] if careful or samples.prior.diffuse.any() else []
+        self._head: list[_Root] = []
         self._tail: list[tuple[int, int, Array]] = []
         self._latest: tuple[Array, ...] = ()
         self._margin = 16 + 2 * samples.n
         slow = careful or len(samples) < FAST_FROM_ROWS or samples.n > FAST_UP_TO_STATES
-        self._filter(len(samples) if slow else self._margin if self._head else 0)
+        diffuse = np.count_nonzero(samples.prior.diffuse)
+        self._filter(len(samples) if slow else self._margin if diffuse else 0)
 
     @property
     def careful_rows(self) -> int:
@@ -189,7 +190,9 @@ class Passes:
                 (mean,), (cov,) = _moments(self._head[-1].table[None], np.zeros(1))
             blocks = self.dynamics.blocks
             cov = blocks.inverse.dot(cov).dot(blocks.inverse.T)
-            state = np.array([*cov, blocks.inverse.dot(mean), cov.diagonal() + blocks.floor()])
+            state = np.empty((len(cov) + 2, len(cov)))
+            state[:-2], state[-2] = cov, blocks.inverse.dot(mean)
+            state[-1] = cov.diagonal() + blocks.floor()
             floats = len(cov) * (len(cov) if self._returning else blocks.F.shape[1])
             length = min(max(_SCRATCH // (floats + len(cov) * self.samples.p), 16), 16384)
             if self._returning:  # keep the scratch well below the result

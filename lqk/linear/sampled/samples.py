@@ -99,11 +99,6 @@ class Samples:
         """Return a stretch of the sorted samples."""
         these = self.given(start, stop)
 
-        def before(values: Array) -> Array:
-            if start:
-                return values[self.given(start - 1, stop - 1)]
-            return np.concatenate([values[self.given(0, 1)], values[self.given(0, stop - 1)]])
-
         # Copies are writable and contiguous, so the compiled loops see one type of array.
         ends, y = self.times[these], self.y[these].copy()
         H = (self.system.evaluate("H", ends) if self.system.varies("H") else self._H).copy()
@@ -112,8 +107,10 @@ class Samples:
             H, variances = H.repeat(len(y) // len(H), axis=0), np.zeros(y.shape)
             square_root.decorrelate(H, y, noise, variances)
             noise = variances
-        held = before(self.inputs) if isinstance(self.inputs, np.ndarray) else None
-        return Rows(before(self.times), ends, H, y, noise, held)
+        held = (
+            self._before(self.inputs, start, stop) if isinstance(self.inputs, np.ndarray) else None
+        )
+        return Rows(self._before(self.times, start, stop), ends, H, y, noise, held)
 
     def with_times(self, times: Array) -> Samples:
         """Return these samples followed by a missing one at each of `times`."""
@@ -131,6 +128,12 @@ class Samples:
             result.inputs = self.inputs[source]
         result._sort()
         return result
+
+    def _before(self, values: Array, start: int, stop: int) -> Array:
+        """Return the value at the sample before each of a stretch. The first precedes itself."""
+        if start:
+            return values[self.given(start - 1, stop - 1)]
+        return np.concatenate([values[self.given(0, 1)], values[self.given(0, stop - 1)]])
 
     def _check_reaches_back(self) -> None:
         """Refuse to move the prior to an earlier time, unless that changes nothing later."""
@@ -152,7 +155,7 @@ class Samples:
     def _sort(self) -> None:
         times = self.times
         stretches = (times[k : k + _STRETCH + 1] for k in range(0, len(times), _STRETCH))
-        unsorted = any((stretch[1:] < stretch[:-1]).any() for stretch in stretches)
+        unsorted = any(np.count_nonzero(stretch[1:] < stretch[:-1]) for stretch in stretches)
         self.order = np.argsort(times, kind="stable") if unsorted else None
         self.first, self.last = float(times[self.row(0)]), float(times[self.row(len(times) - 1)])
         if self.last - self.first == np.inf:
@@ -166,7 +169,10 @@ class Samples:
 
     def _checked_noise(self, value: ArrayLike) -> Array:
         """Return variances, (1 or N, p), or where sensors are correlated (1 or N, p, p)."""
-        noise, N, p = finite("noise", _plain("noise", value), allow_nan=True), len(self), self.p
+        N, p = len(self), self.p
+        if isinstance(value, float) and 0 <= value < np.inf:  # the usual case, kept quick for fits
+            return np.array([[value] * p])
+        noise = finite("noise", _plain("noise", value), allow_nan=True)
         if noise.shape == (N,) == (p,) and p > 1:
             raise InputError(
                 f"noise of shape ({p},) could be by sample or by sensor: give matrices"

@@ -154,7 +154,7 @@ def factor(cov: Array, root: Array, pivots: np.ndarray, rest: Array) -> int:
         for j in range(n):
             rest[i, j], root[i, j] = cov[i, j], 0.0
     for rank in range(n):
-        pivot, share = -1, 4 * n * _EPS
+        pivot, share = -1, 32 * n * _EPS
         for i in range(n):
             if cov[i, i] > 0 and rest[i, i] > share * cov[i, i]:
                 pivot, share = i, rest[i, i] / cov[i, i]

@@ -26,7 +26,7 @@ class Blocks(NamedTuple):
 
     def floor(self) -> Array:
         """Return the variance, by state, whose rounding each use of `shift` leaves behind."""
-        return abs(self.shift).max(axis=0, initial=0.0)
+        return abs(self.shift).max(axis=0) if len(self.shift) else np.zeros(len(self.inverse))
 
 
 def uncoupled(F: Array, W: Array) -> Blocks:
