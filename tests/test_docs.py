@@ -1,6 +1,7 @@
 """Every Python example in the manual runs, and every link between its pages leads somewhere."""
 
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -33,3 +34,20 @@ def test_the_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`.*?`", "", page.read_text("utf-8"), flags=re.DOTALL)
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_api_reference_is_current():
+    generator = runpy.run_path(str(ROOT / "docs" / "generate_api.py"))
+    assert generator["PAGE"].read_text("utf-8") == generator["render"]()
+
+
+def test_the_map_of_equations_names_what_exists():
+    rows = [
+        line.split("|") for line in (ROOT / "docs/equations.md").read_text("utf-8").splitlines()
+    ]
+    cells = [(row[4], row[5]) for row in rows if len(row) == 7]
+    sources = [path for cell, _ in cells for path in re.findall(r"`(\w+/.*?)`", cell)]
+    experiments = [name for _, cell in cells for name in re.findall(r"`(\w+)`", cell)]
+    assert sources
+    assert all((ROOT / "lqk" / path).exists() for path in sources)
+    assert all((ROOT / "conf" / "experiment" / f"{name}.yaml").exists() for name in experiments)
