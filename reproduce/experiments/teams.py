@@ -1,5 +1,8 @@
 """Four teams with known costs, each solved by `Team.solve` with its defaults."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -8,7 +11,7 @@ from lqk.problems import channel, lqg, radner, zero_delay
 from ..experiment import Claim, Figure, Line, Outcome, Panel, Rule, progress
 
 ZERO_DELAY = "Zero-delay coding"
-TEAMS = {
+TEAMS: dict[str, Callable[[], Any]] = {
     "Radner's team": radner.problem,
     "Gaussian test channel": channel.problem,
     "Two-stage LQG": lqg.problem,

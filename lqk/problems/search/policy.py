@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg.lapack import dpotrf, dtrtri
 
 from ...checks import Array
 from ...rkhs import Function
@@ -78,8 +79,10 @@ def stack(components: list[Array]) -> Array:
 
 
 def whitening(metric: Array, ridge: Array) -> Array:
-    """A matrix T with `T' (metric + diag(ridge)) T = I`, whatever the units of the features."""
-    from scipy.linalg import solve_triangular
+    """A matrix T with `T' (metric + diag(ridge)) T = I`, whatever the units of the features.
 
-    lower = np.linalg.cholesky(metric + np.diag(ridge + 1e-11 * metric.diagonal()))
-    return solve_triangular(lower, np.eye(len(lower)), lower=True, check_finite=False).T
+    It is zero, so that nothing moves, if the metric has overflowed.
+    """
+    upper, failed = dpotrf(metric + np.diag(ridge + 1e-11 * metric.diagonal()))
+    factor = dtrtri(upper)[0]
+    return np.zeros_like(metric) if failed or not np.isfinite(factor).all() else factor

@@ -93,7 +93,7 @@ def _normals(size: int, width: int, rng: np.random.Generator) -> tuple[Array, Ar
     """
     if not 0 < width <= qmc.Sobol.MAXDIM:
         return rng.standard_normal((size, width)), np.ones(size)
-    sobol = qmc.Sobol(width, seed=rng)
+    sobol = qmc.Sobol(width, rng=rng)
     normals = ndtri(sobol.random_base2((size - 1).bit_length())[:size] + 2.0**-31)
     spread = 1 + min(0.5, 1 / width)
     weights = np.exp((1 - spread**2) / 2 * ((normals**2).sum(axis=1) - width))

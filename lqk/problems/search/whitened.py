@@ -128,6 +128,11 @@ class Split(Objective):
         self.penalties = tuple(team.penalties[k] for k, _ in self.slots)
 
     def block(self, iterate: Iterate, index: int) -> Block:
+        # A function's first block checks that the losses do not mix draws. Make them all before any
+        # step, whose rounding error in an ill-conditioned space would look like such mixing.
+        for other in range(len(self.slots)) if not iterate.run.memory else ():
+            self.allowance = PASSES_PER_STEP
+            super().block(iterate, other)
         self.allowance = PASSES_PER_STEP
         return super().block(iterate, index)
 
