@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from ..continuous.steps import Coefficient, Hamiltonian
     from .samples import Samples
 
+_WINDOW = 2048
 _known: WeakKeyDictionary[LinearSystem, dict[str, structure.Blocks | None]] = WeakKeyDictionary()
 
 
@@ -54,8 +55,7 @@ class Dynamics:
     def steps(self, starts: Array, ends: Array) -> tuple[Array, Array]:
         """Return transitions and noise covariances in the user's coordinates, each (N, n, n)."""
         if not self.constant:
-            A, Q, _ = self._flow.steps(starts, ends)
-            return np.ascontiguousarray(A), np.ascontiguousarray(Q)
+            return self._flow.steps(starts, ends)
         blocks = self._structure("uncoupled")
         block, place = np.divmod(blocks.basis.argmax(axis=1), blocks.F.shape[1])
         row, column = np.nonzero(block[:, None] == block)
@@ -68,7 +68,7 @@ class Dynamics:
         """Return what the known inputs add to the state in each step, or no rows without any."""
         if self.samples.inputs is None:
             return np.empty((0, self.n))
-        response = self._forced_flow.steps(starts, ends).transition[:, : self.n, self.n :]
+        response = self._forced_flow.steps(starts, ends)[0][:, : self.n, self.n :]
         return response[:, :, 0].copy() if held is None else np.einsum("tij,tj->ti", response, held)
 
     def _structure(self, kind: str) -> structure.Blocks:
@@ -79,23 +79,21 @@ class Dynamics:
         return found[kind]  # type: ignore[return-value]
 
     @cached_property
-    def _flow(self) -> Hamiltonian:
-        from ..continuous.steps import Hamiltonian
-
+    def _flow(self) -> _Flow:
         F, W = self._coefficient("F", "F"), self._coefficient("GQG", "GQ")
-        return Hamiltonian(F, W, None, self.samples.sorted_times())
+        return _Flow(F, W, self.samples.sorted_times())
 
     @cached_property
-    def _forced_flow(self) -> Hamiltonian:
+    def _forced_flow(self) -> _Flow:
         """The system with its inputs appended as constant states."""
-        from ..continuous.steps import Batched, Hamiltonian, with_forcing
+        from ..continuous.steps import Batched, with_forcing
 
         B, inputs = self.samples.B, self.samples.inputs
         forcing = Batched(lambda t: B @ _called(inputs, t, B.shape[1])) if callable(inputs) else B
         width = 1 if callable(inputs) else B.shape[1]
         zero, unforced = np.zeros((self.n, self.n)), np.zeros((self.n, width))
         F, _, _ = with_forcing(self._coefficient("F", "F"), zero, zero, forcing, unforced)
-        return Hamiltonian(F, np.zeros((self.n + width,) * 2), None, self.samples.sorted_times())
+        return _Flow(F, np.zeros((self.n + width,) * 2), self.samples.sorted_times())
 
     def _coefficient(self, name: str, depends_on: str) -> Coefficient:
         from ..continuous.steps import Batched
@@ -103,6 +101,29 @@ class Dynamics:
         if self.system.varies(*depends_on):
             return Batched(lambda times: self.system.evaluate(name, times))
         return self.system.evaluate(name, [self.samples.first])[0]
+
+
+class _Flow:
+    """The continuous propagator, set up a window of samples at a time to bound its scratch."""
+
+    def __init__(self, F: Coefficient, W: Coefficient, times: Array) -> None:
+        self._F, self._W, self._times = F, W, times
+        self._edges = times[_WINDOW:-1:_WINDOW].copy()
+        self._windows: dict[int, Hamiltonian] = {}
+
+    def steps(self, starts: Array, ends: Array) -> tuple[Array, Array]:
+        """Return transitions and noises over consecutive intervals, none across a sample."""
+        from ..continuous.steps import Hamiltonian
+
+        windows, parts = self._edges.searchsorted(ends), []
+        for k in np.unique(windows).tolist():
+            if k not in self._windows:
+                times = self._times[k * _WINDOW : (k + 1) * _WINDOW + 1]
+                self._windows[k] = Hamiltonian(self._F, self._W, None, times)
+            parts.append(self._windows[k].steps(starts[windows == k], ends[windows == k]))
+        return np.concatenate([s.transition for s in parts]), np.concatenate(
+            [s.noise for s in parts]
+        )
 
 
 def _discretise(blocks: structure.Blocks, dt: Array) -> tuple[Array, Array]:
