@@ -10,11 +10,14 @@ from .continuous import TrajectoryKernel as TrajectoryKernel
 from .continuous import filter_record as filter_record
 from .continuous import smooth_record as smooth_record
 from .continuous import solve_boundary_problem as solve_boundary_problem
+from .control import Contact as Contact
 from .control import InfeasibleError as InfeasibleError
 from .control import PathConstraint as PathConstraint
 from .control import Plan as Plan
 from .control import Waypoint as Waypoint
 from .control import solve_lq as solve_lq
+from .sampled import Estimate as Estimate
+from .sampled import Fit as Fit
 from .sampled import Posterior as Posterior
 from .sampled import fit as fit
 from .sampled import log_likelihood as log_likelihood
