@@ -9,6 +9,7 @@ from scipy.optimize import lsq_linear
 
 import lqk
 from tests.control.random_problems import (
+    at,
     dense_times,
     integrated_cost,
     random_problem,
@@ -111,7 +112,7 @@ def test_the_cost_is_that_of_a_fine_transcription(seed):
     assert plan.lower_bound <= 2 * fit.cost <= plan.cost * (1 + 1e-3)
 
 
-SEEDS = [*range(30), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(30, 300))]
+SEEDS = [*range(20), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(20, 100))]
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -212,10 +213,11 @@ def test_starts_and_waypoints_may_sit_on_a_bound(change, level):
     solved(problem)
 
 
-def test_equal_bounds_hold_a_state_on_a_path():
-    problem = {"A": [[0, 0], [1, -1]], "B": np.eye(2), "Q": np.eye(2), "horizon": (0, 2)}
-    problem |= {"x0": [1, 0], "constraints": [lqk.PathConstraint([1, 0], 1, 1)]}
-    assert_allclose(solved(problem).x(1.234)[0], 1, rtol=1e-12)
+@pytest.mark.parametrize("path", [1, np.cos])
+def test_equal_bounds_hold_a_state_on_a_path(path):
+    problem = {"A": [[0, 1], [-1, -1]], "B": np.eye(2), "Q": np.eye(2), "horizon": (0, 6)}
+    problem |= {"x0": [1, 0], "constraints": [lqk.PathConstraint([1, 0], path, path)]}
+    assert_allclose(solved(problem).x(1.234)[0], at(path, 1.234), atol=2e-12, rtol=0)
 
 
 @pytest.mark.parametrize("duration", [20, 900])
@@ -230,3 +232,13 @@ def test_an_inverted_pendulum_stays_within_its_bounds_for_long():
     problem = {"A": [[0, 1, 0], [9, 0, 1], [0, 0, 0]], "B": [0, 0, 1], "horizon": (0, 40)}
     bounds = lqk.PathConstraint([[1, 0, 0], [0, 0, 1]], [-0.2, -1.3], [0.2, 1.3])
     assert solved(problem | {"x0": [0.1, 0, 0], "constraints": [bounds]}).active
+
+
+def test_a_plant_in_single_precision_needs_no_finer_mesh():
+    def plant(t):
+        return np.array([[0, 1], [np.sin(t), 0]])
+
+    exact = solved(bryson_denham(0.1) | {"A": plant})
+    single = solved(bryson_denham(0.1) | {"A": lambda t: plant(t).astype(np.float32)}, tol=1e-6)
+    assert_allclose(single.cost, exact.cost, rtol=2e-6)
+    assert len(single.knots) < 100

@@ -107,6 +107,7 @@ def test_a_waypoint_that_the_plant_meets_by_itself_is_not_refused():
         ({"constraints": [PathConstraint([1, 0], upper=[1, 2])]}, r"constraints\[0\].upper"),
         ({"constraints": [PathConstraint([1, 0], upper=np.nan)]}, r"constraints\[0\].upper"),
         ({"constraints": [PathConstraint([1, 0], lower=np.inf)]}, r"constraints\[0\].lower"),
+        ({"constraints": [PathConstraint([1, 0], np.sin, np.sin)]}, "prescribe its derivative"),
         ({"loss_times": [3]}, "need a loss"),
         ({"loss": np.sum, "loss_times": []}, "loss_times"),
     ],

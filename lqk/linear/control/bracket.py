@@ -23,12 +23,13 @@ from . import polynomials as poly
 from .cells import Cells, Features, Pieces
 from .contacts import contacts
 from .diagnosis import Diagnosis
+from .passes import Mask
 from .program import Prices, Solution
-from .trials import Hint, Mask, Trial, attempt, cold_hint, first_hint, nearby
+from .trials import Hint, Trial, attempt, cold_hint, first_hint, nearby
 
 LEEWAY = 1e-12  # the most by which a bound may be exceeded, relative to the size of its terms
 DRIFT = 1e-11  # the same for the dynamics on one cell
-SHARPER = 1e-5  # how much more exactly a trial is solved than the last mesh allowed
+SHARPER = 1e-4  # how much more exactly a trial is solved than the last mesh allowed
 ROUNDS = 40
 
 
@@ -44,7 +45,7 @@ class Bracket:
         signed = prices is not None or np.count_nonzero(self.problem.terminal_linear)
         self.bound = -math.inf if signed else 0.0
         self.estimates: list[float] = []  # of the gap, one a round
-        self.precision, self.iterations = SHARPER, 0
+        self.precision, self.softness, self.iterations = 0.1 * SHARPER, 0.0, 0
 
     def close(self) -> Solution:
         for _ in range(ROUNDS):
@@ -64,10 +65,10 @@ class Bracket:
             return self._recover(poly.NECESSARY)
 
         # A leak costs its multiplier to push back, or less if the cell's own inputs can mend it.
-        mass, remainder = lower.mass(), cells.remainder(lower.x)
-        highest = poly.averages(lower.excess, poly.SUFFICIENT.matrix).max(axis=2) + remainder
+        remainder = cells.remainder(lower.x, lower.excess)
+        highest = lower.highest + remainder
         over = np.maximum(highest, 0)
-        leaks = over * (over + np.minimum(mass, 15 * over / (lower.variance + 1e-300)))
+        leaks = over * (over + np.minimum(lower.mass, 25 * over / (lower.variance + 1e-300)))
         unexplained = cells.unexplained(lower.optimum, lower.x, lower.u, lower.multipliers)
         shortfall = lower.optimum.cost - lower.optimum.bound + float(unexplained.sum())
         estimate = float(leaks.sum()) + abs(shortfall)
@@ -76,7 +77,7 @@ class Bracket:
         goal = self.tol * max(abs(value), cells.program.least_cost(lower.optimum))
         slow = len(self.estimates) > 2 and estimate > 0.1 * self.estimates[-1]
         stalled = len(self.estimates) > 6 and estimate > 0.5 * min(self.estimates[:-4])
-        self._learn(lower, highest, mass, value, estimate)
+        self._learn(lower, highest, value, estimate)
 
         rough = self._rough(lower) if self.problem.varying else np.zeros(len(leaks), dtype=bool)
         if (estimate <= 2 * goal or stalled) and not rough.any():
@@ -93,28 +94,29 @@ class Bracket:
         self._move(mesh.refine(cells, lower, leaks, unexplained, rough, goal, slow))
         return False
 
-    def _learn(
-        self, lower: Trial, highest: Array, mass: Array, value: float, estimate: float
-    ) -> None:
+    def _learn(self, lower: Trial, highest: Array, value: float, estimate: float) -> None:
         """Set the hint and the precision of the next trial."""
         relative = estimate / (abs(value) + estimate + 1e-300)
         keep_all = self.tethered or len(self.estimates) > 6
-        near = nearby(lower.excess, highest, relative)
+        near = nearby(highest, lower.swing, relative)
         near |= self.hint.near & (keep_all or highest > -0.1 * math.sqrt(estimate))
-        self.hint = Hint(near, mass, lower.excess, self.cells.knots, estimate, _room(value, mass))
-        self.precision = SHARPER * relative
+        self.hint = Hint(
+            near, lower.mass, lower.excess, self.cells.knots, estimate, _room(value, lower.mass)
+        )
+        self.precision = min(SHARPER * relative, 0.1 * self.precision)
         self.estimates.append(estimate)
 
     def _feasible(self, lower: Trial, remainder: Array) -> tuple[Trial, Array, Mask]:
         """Solve under the sufficient test. Also return its margins, and the cells that fail it."""
         cells = self.cells
-        margin = 2 * remainder - 0.4 * LEEWAY * _sizes(cells, lower.x)
+        leeway = LEEWAY * _sizes(cells, lower.x)
+        ease = np.maximum(np.minimum(0.02 * self.tol * self.hint.room, 0.4 * leeway), 0.01 * leeway)
+        margin = 2 * remainder - ease
         for _ in range(3):
             upper = self._attempt(poly.SUFFICIENT, margin, 0.4 * self.tol, 0.2 * LEEWAY)
             # This is the certificate, and it rests on the trajectory alone.
-            remainder = cells.remainder(upper.x)
-            highest = poly.averages(upper.excess, poly.SUFFICIENT.matrix).max(axis=2) + remainder
-            broken = highest > LEEWAY * _sizes(cells, upper.x)
+            remainder = cells.remainder(upper.x, upper.excess)
+            broken = upper.highest + remainder > LEEWAY * _sizes(cells, upper.x)
             if not (upper.optimum.feasible and broken.any()):
                 break
             margin = np.where(broken, np.maximum(margin, 2 * remainder), margin)
@@ -142,12 +144,18 @@ class Bracket:
         self.hint = cold._replace(mass=cold.mass + price, gap=cold.near.size * size * price)
         trial = self._attempt(test, cold.mass, 1e-6, softness=softness)
         points, cost = trial.optimum.point_multipliers, abs(trial.optimum.cost)
-        self.diagnosis.record(cells, test, trial.multipliers, points)
+        over = poly.averages(trial.excess, test.matrix).max(axis=2) - LEEWAY * _sizes(
+            cells, trial.x
+        )
+        self.diagnosis.record(cells, test, trial.multipliers, points, over.max(initial=0))
 
-        mass = trial.mass()
+        mass, leaks = trial.mass, np.maximum(over, 0) ** 2
         self.hint = Hint(cold.near, 10 * mass, trial.excess, cells.knots, cost, _room(cost, mass))
-        leaks = trial.multipliers.sum(axis=2) ** 2
-        everywhere = np.full(len(mass), leaks.sum() < 1e-6 * points @ points)
+        if not self.diagnosis.misses[-1]:
+            # The bounds can be met, but with no room to spare. Let them stay a little soft.
+            self.softness = min(0.1 * softness, 1e-18)
+            return False
+        everywhere = np.full(len(mass), leaks.sum() < 1e-6 * softness**2 * points @ points)
         self._move(
             mesh.refine(cells, trial, leaks, 0 * cells.widths, everywhere, 0.1 * leaks.sum(), True)
         )
@@ -159,17 +167,19 @@ class Bracket:
         margin: Array,
         gap: float,
         leeway: float = math.inf,
-        softness: float = 0,
+        softness: float = 0.0,
     ) -> Trial:
-        trial = attempt(self.cells, test, self.hint, margin, gap, leeway, float(softness))
+        both = softness or self.softness, softness
+        trial = attempt(self.cells, test, self.hint, margin, gap, leeway, both)
         self.iterations += trial.optimum.iterations
         return trial
 
     def _rough(self, trial: Trial) -> Mask:
         """Return the cells that are too long for a polynomial to follow the dynamics."""
         problem, cells = self.problem, self.cells
+        rounding = max(problem.A.rounding, problem.B.rounding)
         jitter = problem.resolution / cells.widths if problem.A.varies or problem.B.varies else 0
-        return cells.drift(trial.x, trial.u) > DRIFT + jitter
+        return cells.drift(trial.x, trial.u) > DRIFT + jitter + 10 * rounding
 
     def _move(self, knots: Array) -> None:
         if len(knots) > len(self.cells.knots):

@@ -15,11 +15,13 @@ import numpy as np
 
 from lqk.checks import Array
 
+from . import passes
 from . import polynomials as poly
 from .interior import Index
+from .passes import Mask
 from .problem import Points, Problem
 from .program import Optimum, Prices, Program, check_size
-from .tangency import implied_conditions
+from .tangency import implied_conditions, refuse_prescribed_paths
 
 MODES = poly.INPUT_DEGREE + 1
 ALL_MODES = poly.DEGREE
@@ -59,9 +61,11 @@ class Features:
 
     def __init__(self, problem: Problem, knots: Array) -> None:
         self.problem, self.knots, self.points = problem, knots, problem.points
+        _check_size(problem, max(len(knots), TERMS))
         self.longest = longest = float((knots[1:] - knots[:-1]).max())
         if implied := list(implied_conditions(problem)):
             self.points = Points(problem, problem.points.conditions + implied)
+        refuse_prescribed_paths(problem)
         self.start, self.inputs = _basis(problem.n, problem.m)
         self.series = None
         if not (problem.A.varies or problem.B.varies):
@@ -94,15 +98,15 @@ class Cells:
         self.knots, self.widths, self.prices = knots, knots[1:] - knots[:-1], prices
         spare = SPARE * problem.m
         self.free, self.U = MODES * problem.m, features.inputs[:, spare:]
-        width, rows = self.U.shape[1], max(problem.n, len(problem.side_labels))
-        check_size(len(knots), width * max(rows * len(poly.NODES), width), "to resolve the plan")
+        _check_size(problem, len(knots))
         at = self._times(poly.NODES)
         self.R = problem.R(at)
         self.Q = problem.Q(at) if problem.Q else None
         self.reference: Array | float = 0.0
         if problem.reference:
             self.reference = np.atleast_2d(problem.reference(at)).mT
-        responses = features.on(self.widths, problem.A(at), problem.B(at))
+        responses = np.ascontiguousarray(features.on(self.widths, problem.A(at), problem.B(at)))
+        self._responses = responses
         self.spare, self.X = responses[:, :spare], responses[:, spare:]
         self.spans = self.widths[:, None, None]
 
@@ -118,16 +122,12 @@ class Cells:
         self.sides = problem.sides(at)
         if self.sides.ndim > 2:
             self.sides = np.moveaxis(poly.denoised(np.moveaxis(self.sides, 1, -1)), -1, 1)
+        self._sides = np.array(self.sides, order="C", ndmin=4)
 
-    def rows(self, test: poly.Test, cell: Index, side: Index) -> Array:
-        """Return a test's rows for one side of a bound on one cell, for each pair of those."""
-        sides = self.sides[side, None] if self.sides.ndim == 2 else self.sides[cell, :, side]
-        if self.sides.ndim == 2:
-            values = (sides[:, None, :, :-1] @ self.X[cell])[:, :, 0]
-        else:
-            values = np.einsum("pai,pwia->pwa", sides[..., :-1], self.X[cell])
-        values[:, -1] = sides[..., -1]
-        return poly.averages(values, test.matrix).mT
+    def rows(self, test: poly.Test, near: Mask, margin: Array) -> tuple[Array, Index]:
+        """Return a test's rows for the `near` pairs of cell and side, and the cell of each row."""
+        width = self.X.shape[1]
+        return passes.tested_rows(self._responses, width, self._sides, near, margin, test.matrix)
 
     def trajectory(self, optimum: Optimum) -> tuple[Array, Array]:
         """Return the states and the inputs at the nodes."""
@@ -135,11 +135,9 @@ class Cells:
         x = w[:, None] @ self.X.reshape(count, width, -1)
         return x.reshape(count, n, nodes), (w @ self.U.reshape(width, -1)).reshape(count, -1, nodes)
 
-    def excess(self, x: Array, sides: Array | None = None) -> Array:
-        """Return by how much `x` exceeds each side of the bounds."""
-        sides = self.sides if sides is None else sides
-        offsets = sides[:, -1:] if sides.ndim == 2 else sides[..., -1].mT
-        return times(sides[..., :-1], x) + offsets
+    def excesses(self, x: Array) -> tuple[Array, Array, Array]:
+        """Return by how much `x` exceeds each side of the bounds. See `passes.excesses`."""
+        return passes.excesses(x, self._sides, poly.SUFFICIENT.matrix)
 
     def cost(self, optimum: Optimum, x: Array, u: Array) -> float:
         rates = self._means(self.R, u)
@@ -184,14 +182,14 @@ class Cells:
         terms = size + self.spans * (times(abs(A), size) + times(abs(B), push))
         return check.lebesgue * (error / (terms + 1e-300)).max(axis=(1, 2))
 
-    def remainder(self, x: Array) -> Array:
+    def remainder(self, x: Array, excess: Array) -> Array:
         """Bound what the excess of a varying bound has beyond the polynomial through its nodes."""
         if self.sides.ndim == 2:
             return np.zeros((len(x), len(self.sides)))
         check = self._checkpoints()
         sides = self.problem.sides(self._times(check.points))
-        true = self.excess(poly.averages(x, check.interpolation), sides)
-        error = true - poly.averages(self.excess(x), check.interpolation)
+        true = times(sides[..., :-1], poly.averages(x, check.interpolation)) + sides[..., -1].mT
+        error = true - poly.averages(excess, check.interpolation)
         return check.lebesgue * abs(error).max(axis=2)
 
     def _checkpoints(self) -> poly.Checkpoints:
@@ -227,6 +225,13 @@ def times(matrix: Array, values: Array) -> Array:
     if values.ndim == 3:
         return np.vecdot(matrix, values.mT[:, :, None]).mT
     return (matrix @ values.transpose(0, 3, 2, 1)).transpose(0, 3, 2, 1)
+
+
+def _check_size(problem: Problem, cells: int) -> None:
+    width, rows = ALL_MODES * problem.m + problem.n + 1, max(problem.n, len(problem.side_labels))
+    check_size(
+        cells, width * max(rows * len(poly.NODES), width), "to follow the plant and its bounds"
+    )
 
 
 def _power_series(A: Array, B: Array) -> Array:

@@ -35,16 +35,20 @@ class Diagnosis:
         moves = abs(cells.sides[..., :-1]) @ abs(self.problem.x0)
         return float(np.r_[abs(points), (cells.sides @ start).ravel(), moves.ravel(), 0].max()) or 1
 
-    def record(self, cells: Cells, test: Test, multipliers: Array, of_points: Array) -> None:
-        """Note one solve, and raise InfeasibleError if it is the second not to help."""
+    def record(
+        self, cells: Cells, test: Test, multipliers: Array, of_points: Array, overshoot: float
+    ) -> None:
+        """Note one solve, and raise InfeasibleError if it is the second not to help.
+
+        `overshoot` is the most by which a path bound gave way, beyond its tolerance.
+        """
         problem, points, softness = self.problem, cells.program.points, self.softness
         prices = np.r_[abs(of_points), multipliers.sum(axis=(0, 2))]
-        if not np.isfinite(prices).all() or softness < 1e-30:
+        if not np.isfinite(prices).all() or softness < 1e-24:
             raise self.stuck()
-        self.misses.append(
-            softness * max(abs(of_points).max(initial=0), multipliers.max(initial=0))
-        )
-        if len(self.misses) < 3 or self.misses[-1] <= 0.3 * self.misses[-3]:
+        self.misses.append(max(softness * abs(of_points).max(initial=0), overshoot))
+        latest = self.misses[-3:]
+        if len(latest) < 3 or not latest[0] or latest[-1] <= 0.3 * max(latest):
             return
         times = cells.knots[:-1, None] + cells.widths[:, None] * test.positions
         worst = (

@@ -7,13 +7,15 @@ from numpy.typing import NDArray
 
 from lqk.checks import Array
 
+from . import passes
 from . import polynomials as poly
 from .cells import Cells
+from .passes import Mask
 from .problem import Problem
 from .program import check_size
-from .trials import Mask, Trial
+from .trials import Trial
 
-_THIRDS = np.array([1, 2]) / 3
+_THIRDS = (1 / 3, 2 / 3)
 LEAST_CELLS = 8
 REACH = 1.5  # the longest cell, times the plant's fastest rate
 
@@ -44,43 +46,22 @@ def refine(
 ) -> Array:
     """Add knots so that the cells' shares of the gap come to less than `goal`.
 
-    A cell that leaks most likely holds the end of a contact, so knots gather there. One
-    that is `rough`, or whose input is unresolved, is cut in three, and so is
-    any if progress is `slow`.
+    A cell that leaks most likely holds the end of a contact, so knots gather there. One that is
+    `rough`, or whose input is unresolved, is cut in three, and so is any if progress is `slow`.
     """
-    problem, knots, widths = cells.problem, cells.knots, cells.widths
-    shares = leaks.sum(axis=1) + unexplained
-    order = shares.argsort()
-    split = rough.copy()
-    split[order[shares[order].cumsum().searchsorted(0.3 * goal, "right") :]] = True
-    split &= widths > max(
-        1e-11 * problem.duration, 100 * problem.resolution * bool(problem.varying)
-    )
-    cell = split.nonzero()[0]
-    if not leaks.size or not len(cell):
-        return _divide(knots, 1 + 2 * split)
-    side = leaks[cell].argmax(axis=1)
-    points = _windows(trial.excess[cell, side], trial.multipliers[cell, side], problem.direct[side])
-    points[(unexplained[cell] > leaks[cell, side]) | rough[cell]] = _THIRDS
-    if slow:
-        points = np.hstack([points, 0 * points + _THIRDS])
-    added = (knots[cell, None] + widths[cell, None] * points)[abs(points - 0.5) < 0.49]
-    return np.unique(np.concatenate([knots, added]))
-
-
-def _windows(excess: Array, multipliers: Array, direct: Mask) -> Array:
-    """Return two points of each cell that likely enclose the time when a contact starts or ends.
-
-    There the multiplier has a point mass, or a step if the inputs act `direct`ly. Its centroid
-    places either better than the peak of the excess does, unless the cell holds several.
-    """
-    peak = poly.GRID[poly.averages(excess, poly.ON_GRID).argmax(axis=1)]
-    count = multipliers.shape[1]
-    centroid = multipliers @ np.arange(count) / ((count - 1) * multipliers.sum(axis=1) + 1e-300)
-    guess = np.where(direct, 2 * centroid - (centroid > 0.5), centroid)
-    agreed = abs(guess - peak) < 0.15
-    centre = peak + agreed * (1 - 0.5 * direct) * (guess - peak)
-    return centre[:, None] + (0.1 - agreed * (0.06 - 0.04 * direct))[:, None] * np.array([-1, 1])
+    problem, knots, shares = cells.problem, cells.knots.tolist(), leaks.sum(axis=1) + unexplained
+    order, split = shares.argsort(), rough.copy()
+    split[order[shares[order].cumsum().searchsorted(0.15 * goal, "right") :]] = True
+    shortest = max(1e-11 * problem.duration, 100 * problem.resolution * bool(problem.varying))
+    added = set()
+    for k in split.nonzero()[0].tolist():
+        points, width = _THIRDS, knots[k + 1] - knots[k]
+        if leaks.size and not rough[k] and leaks[k, side := leaks[k].argmax()] > unexplained[k]:
+            contact = trial.excess[k, side], trial.multipliers[k, side], problem.direct[side]
+            points = passes.window(*contact, poly.ON_GRID) + slow * _THIRDS
+        if width > shortest:
+            added |= {knots[k] + width * point for point in points if 0.01 < point < 0.99}
+    return np.array(sorted(added.union(knots)))
 
 
 def _divide(knots: Array, parts: NDArray[np.int64]) -> Array:

@@ -63,8 +63,7 @@ LEGENDRE = _legendre(NODES, DEGREE)
 _TO_LEGENDRE: Any = np.linalg.inv(LEGENDRE)
 END = interpolation(np.ones(1))[:, 0]
 FORWARD = np.pad(_integration(NODES[1:]), (1, 0))  # the integral from 0 to each node
-GRID = np.linspace(0, 1, 49)
-ON_GRID = interpolation(GRID)
+ON_GRID = interpolation(np.linspace(0, 1, 49))
 
 
 class Test(NamedTuple):
@@ -81,7 +80,7 @@ SUFFICIENT = Test(_TO_BERNSTEIN, np.linspace(0, 1, DEGREE + 1))
 # A nonpositive polynomial has nonpositive ends, and a nonpositive mean under any density.
 DENSITIES = (DENSITY_DEGREE + 1) * _bernstein(DENSITY_DEGREE)
 NECESSARY = Test(
-    np.c_[np.eye(DEGREE + 1, 1), (DENSITIES * WEIGHTS).T, END],
+    np.ascontiguousarray(np.c_[np.eye(DEGREE + 1, 1), (DENSITIES * WEIGHTS).T, END]),
     np.linspace(0, 1, DENSITY_DEGREE + 3),
 )
 

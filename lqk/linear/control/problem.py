@@ -215,10 +215,10 @@ class Problem:
         return np.array([poles.real.max(), abs(poles).max()])
 
     @cached_property
-    def direct(self) -> Any:
+    def direct(self) -> list[bool]:
         """For each side of the bounds, whether the inputs enter its first derivative."""
         middle = self.probes[len(self.probes) // 2, ...]
-        return (self.sides(middle)[:, :-1] @ self.B(middle)).any(axis=1)
+        return (self.sides(middle)[:, :-1] @ self.B(middle)).any(axis=1).tolist()
 
     @property
     def unstable(self) -> bool:

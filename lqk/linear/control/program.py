@@ -35,6 +35,7 @@ class Rows(NamedTuple):
     slack: Array
     multipliers: Array
     softness: float = 0.0
+    point_softness: float = 0.0  # the same for the waypoints
     equal: bool = False
 
 
@@ -151,7 +152,7 @@ class Program:
         order = stage.argsort(kind="stable")
         state = np.zeros((4, len(stage)))
         state[0, :points], state[0, points:] = self.points.equal, extra.equal
-        state[1, points if extra.equal else 0 :] = extra.softness
+        state[1, :points], state[1, points:] = extra.point_softness, extra.softness
         state[2, points:], state[3, points:] = extra.slack, extra.multipliers
         if not self.points.equal.all():
             price = extra.multipliers.max(initial=0.0) or 1.0

@@ -36,6 +36,8 @@ class Schedule:
         The value at the start.
     degree : int or None
         The degree of its polynomial pieces, or None for a black box.
+    rounding : float
+        The relative noise in its values, if it is a callable in single precision.
     """
 
     def __init__(
@@ -44,6 +46,7 @@ class Schedule:
         self.name, self.given, self.shaper, self.bound = name, given, shaper, bound
         self.varies = callable(given)
         self.degree, self.breaks = _pieces(given) if self.varies else (0, np.empty(0))
+        self.rounding = 0.0
         values = self._call(np.array([start])) if self.varies else self._floats(name, given)[None]
         self.given_shape = values.shape[1:]
         self.first: Array = shaper(name, values)[0]
@@ -79,6 +82,8 @@ class Schedule:
             values = np.moveaxis(self.given(times), getattr(self.given, "axis", 0), 0)
         else:  # Each value is copied at once, since a callable may fill the same array every time.
             values = [_copy(self.given(t)) for t in times.tolist()]
+            if values and getattr(values[0], "dtype", None) == np.float32:
+                self.rounding = float(np.finfo(np.float32).eps)
         try:
             return self._floats(self.name, values)
         except InputError:

@@ -7,22 +7,28 @@ of that condition, so it is stated outright.
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 
-from lqk.checks import Array
+from lqk.checks import Array, InputError
 
 from .problem import Condition, Problem
 
 
 def implied_conditions(problem: Problem) -> Iterator[Condition]:
     """Yield conditions on the derivatives of each bounded quantity that is pinned to its bound."""
-    n, points = problem.n, problem.points
-    pins = {time: points.rows[points.times == time] for time in set(points.times.tolist())}
+    if not problem.side_labels:
+        return
+    n, pins = problem.n, defaultdict(list)
+    for time, row in zip(problem.points.times.tolist(), problem.points.rows, strict=True):
+        pins[time].append(row)
     if not problem.start_root.size:
-        pins[0.0] = np.concatenate([np.eye(n), -problem.x0[:, None]], axis=1)
-    for time, pinned in sorted(pins.items()) if problem.side_labels else ():
+        pins[0.0] = list(np.concatenate([np.eye(n), -problem.x0[:, None]], axis=1))
+    for time, given in pins.items():
+        pinned = np.array(given)
         sides = problem.sides(np.array(problem.start + time))
         if not _may_vanish(sides, pinned):
             continue
@@ -33,6 +39,20 @@ def implied_conditions(problem: Problem) -> Iterator[Condition]:
             rows = np.atleast_2d(problem.sides(around)[..., side, :])
             if (rows == rows[0]).all():  # The slope of a moving bound is not known exactly.
                 yield from _derivatives(problem, time, around, rows[0], side, pinned, units)
+
+
+def refuse_prescribed_paths(problem: Problem) -> None:
+    """Refuse equal moving bounds on such a quantity. Its cost hangs on their last digits."""
+    for lower, upper in pairwise(problem.limits if problem.varying else ()):
+        if lower.constraint == upper.constraint and lower.bound.varies and upper.bound.varies:
+            at, rows = problem.probes, len(lower.C.first)
+            equal = (lower.bound(at) == upper.bound(at)).all(axis=0)
+            pushes = (lower.C(at) @ problem.B(at)).reshape(-1, rows, problem.m)
+            for row in np.flatnonzero(equal & ~pushes.any(axis=(0, 2))):
+                raise InputError(
+                    f"constraints[{lower.constraint}] (row {row}) has equal bounds that vary, on a "
+                    "quantity that the inputs do not act on directly: prescribe its derivative"
+                )
 
 
 def _may_vanish(rows: Array, pinned: Array) -> bool:

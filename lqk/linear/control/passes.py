@@ -1,0 +1,165 @@
+"""Compiled passes over the cells, before and after each solve.
+
+A mesh has few cells, so as array expressions these would cost more than the solve itself. `sides`
+has the axes (cell, node, side, state and constant); the first two have length 1 if it is constant.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+from lqk.checks import Array
+
+from .interior import Index
+
+Mask = NDArray[np.bool_]
+compiled = numba.njit(cache=True, error_model="numpy", fastmath={"contract"})
+
+
+@compiled
+def tested_rows(
+    features: Array, width: int, sides: Array, near: Mask, margin: Array, test: Array
+) -> tuple[Array, Index]:
+    """Apply a test to each near pair's excess, as a function of the last `width` variables.
+
+    Returns the rows, and the cell of each.
+    """
+    (nodes, each), n, skipped = test.shape, features.shape[2], features.shape[1] - width
+    count = 0
+    for k in range(len(near)):
+        for s in range(near.shape[1]):
+            count += each * near[k, s]
+    rows, cells = np.empty((count, width)), np.empty(count, np.int64)
+    values, at = np.empty((nodes, width)), 0
+    for k in range(len(near)):
+        for s in range(near.shape[1]):
+            if not near[k, s]:
+                continue
+            for a in range(nodes):
+                side = sides[min(k, len(sides) - 1), min(a, sides.shape[1] - 1), s]
+                for c in range(width):
+                    values[a, c] = 0.0
+                for i in range(n):
+                    for c in range(np.uint64(width if side[i] != 0.0 else 0)):
+                        values[a, c] += side[i] * features[k, np.uint64(skipped) + c, i, a]
+                values[a, width - 1] = side[n] + margin[k, s]
+            for j in range(each):
+                cells[at] = k
+                for c in range(np.uint64(width)):
+                    total = 0.0  # Differences, so that constants pass with no rounding error.
+                    for a in range(np.uint64(1), np.uint64(nodes)):
+                        total += (values[a, c] - values[0, c]) * test[a, j]
+                    rows[at, c] = values[0, c] + total
+                at += 1
+    return rows, cells
+
+
+@compiled
+def central_start(
+    knots: Array,
+    near: Mask,
+    mass: Array,
+    old: Array,
+    excess: Array,
+    nodes: Array,
+    each: int,
+    centre: float,
+) -> Array:
+    """Guess slacks whose product with each multiplier is `centre`, from the excess on `old` knots.
+
+    A multiplier falls in one step but rises slowly, so the guess of it errs high.
+    """
+    slack, at, parent = np.empty(near.size * each), 0, 0
+    for k in range(len(near)):
+        while old[parent + 1] <= knots[k] and parent + 2 < len(old):
+            parent += 1
+        for s in range(near.shape[1]):
+            least, a = centre / max(3 * mass[k, s] / each, math.sqrt(centre)), 0
+            for j in range(each * near[k, s]):
+                time = knots[k] + (knots[k + 1] - knots[k]) * j / (each - 1)
+                position = (time - old[parent]) / (old[parent + 1] - old[parent])
+                while a + 2 < len(nodes) and nodes[a + 1] < position:
+                    a += 1
+                share = (position - nodes[a]) / (nodes[a + 1] - nodes[a])
+                value = (1 - share) * excess[parent, s, a] + share * excess[parent, s, a + 1]
+                slack[at], at = max(abs(value), least), at + 1
+    return slack[:at]
+
+
+@compiled
+def excesses(x: Array, sides: Array, bernstein: Array) -> tuple[Array, Array, Array]:
+    """Return the excess at the nodes, its largest Bernstein coefficient, and each side's swing."""
+    (cells, n, nodes), count = x.shape, sides.shape[2]
+    excess, highest = np.empty((cells, count, nodes)), np.empty((cells, count))
+    swing = np.empty(count)
+    for s in range(count):
+        swing[s] = 0.0
+        for k in range(cells):
+            low, high = math.inf, -math.inf
+            for a in range(nodes):
+                cell, node = min(k, len(sides) - 1), min(a, sides.shape[1] - 1)
+                total = sides[cell, node, s, n]
+                for i in range(np.uint64(n)):
+                    total += sides[cell, node, s, i] * x[k, i, a]
+                excess[k, s, a], low = total, min(low, total)
+            for j in range(np.uint64(nodes)):
+                total = 0.0
+                for a in range(np.uint64(1), np.uint64(nodes)):
+                    total += (excess[k, s, a] - excess[k, s, 0]) * bernstein[a, j]
+                high = max(high, excess[k, s, 0] + total)
+            highest[k, s], swing[s] = high, max(swing[s], high - low)
+    return excess, highest, swing
+
+
+@compiled
+def spread_out(
+    y: Array, rows: Array, near: Mask, each: int, H: Array, free: int
+) -> tuple[Array, Array, Array]:
+    """Return by pair: the multipliers, their mass, and the variance of the excess in one cell.
+
+    A point mass at a knot may belong to either cell, so neighbours share some of their mass.
+    """
+    cells, count = near.shape
+    multipliers, at = np.empty((cells, count, each)), 0
+    mass, variance = np.empty((cells, count)), np.empty((cells, count))
+    for k in range(cells):
+        for s in range(count):
+            mass[k, s] = variance[k, s] = 0.0
+            for j in range(each):
+                multipliers[k, s, j] = y[at + j] if near[k, s] else 0.0
+            for c in range(free * near[k, s]):
+                variance[k, s] += rows[at + each // 2, c] ** 2 / H[k, c, c]
+            at += each * near[k, s]
+    for k in range(cells):
+        for s in range(count):
+            for other in range(max(k - 1, 0), min(k + 2, cells) if near[k, s] else 0):
+                for j in range(each):
+                    mass[other, s] += multipliers[k, s, j] * (1.0 if other == k else 0.25)
+    return multipliers, mass, variance
+
+
+@compiled
+def window(excess: Array, multipliers: Array, direct: bool, on_grid: Array) -> tuple[float, float]:
+    """Return two points of a cell that likely enclose the time when a contact starts or ends.
+
+    There the multiplier has a point mass, or a step if the inputs act `direct`ly. Its centroid
+    places either better than the peak of the excess does, unless the cell holds several.
+    """
+    peak, top, mass, moment = 0.0, -math.inf, 1e-300, 0.0
+    for j in range(on_grid.shape[1]):
+        value = 0.0
+        for a in range(1, len(excess)):
+            value += (excess[a] - excess[0]) * on_grid[a, j]
+        if value > top:
+            peak, top = j / (on_grid.shape[1] - 1), value
+    for j in range(len(multipliers)):
+        mass, moment = mass + multipliers[j], moment + multipliers[j] * j / (len(multipliers) - 1)
+    guess = 2 * moment / mass - (moment > 0.5 * mass) if direct else moment / mass
+    if abs(guess - peak) > 0.15:
+        return peak - 0.1, peak + 0.1
+    centre, radius = (0.5 * (guess + peak), 0.08) if direct else (guess, 0.04)
+    return centre - radius, centre + radius
