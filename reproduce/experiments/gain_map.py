@@ -31,7 +31,7 @@ def run(ks: Sequence[float], sigmas: Sequence[float]) -> Outcome:
         notes=[
             "The best known controller at each setting, from witsenhausen.solve, against the best "
             "affine one. For a wide state, staircases stop paying just above k = 0.75. For a "
-            "narrow one they pay only in the tails, and the gain is too small to show."
+            "narrow one, such as σ = 1, they pay only in the tails, by too little to show."
         ],
         tables={"costs": costs},
         figures=[
