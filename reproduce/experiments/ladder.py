@@ -101,7 +101,12 @@ def run(
                 "rungs",
                 "Which change matters",
                 [
-                    Panel([bars], xlabel="true cost", ylabel=""),
+                    Panel(
+                        [bars],
+                        xlabel="true cost",
+                        ylabel="",
+                        xlim=(0, 1.35 * ladder.true_cost.max()),
+                    ),
                     Panel(
                         [Line("costs", "iteration", "cost", hue="change")],
                         ylabel="cost on the grid",
