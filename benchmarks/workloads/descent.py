@@ -135,7 +135,7 @@ def newton_solve(size: int, variant: Any) -> Case:
         left = design.adjoint(curvature * design.values(step)) + 1e-3 * step
         return {"residual": float(np.linalg.norm(left - right) / np.linalg.norm(right))}
 
-    return Case(lambda: design.hessian(curvature)(1e-3)(right), measure)
+    return Case(lambda: design.solver(curvature, 1e-3)(right), measure)
 
 
 @workload(sizes=POINTS, gate=(100_000,), unit="points", errors={"error": 1e-12}, linear=True)

@@ -38,7 +38,7 @@ class ChainRuleBlock(SeparableBlock):
         return np.abs(curvature)
 
     def solver(self, curvature: Array, ridge: float) -> ArrayMap | None:
-        return self.design.hessian(curvature)(ridge)
+        return self.design.solver(curvature, ridge)
 
     def solve(self, rate: float, tolerance: float) -> Root:
         return solve_step(self, rate, tolerance, newton)

@@ -47,7 +47,7 @@ class Stencil:
         largest = float(np.abs(values if values.ndim == 1 else values / units).max())
         finest = max(1024 * EPS * largest, 1e-100)
         self.width = max(self.width or RELATIVE_WIDTH * (largest or 1.0), finest)
-        for _ in range(8):
+        for _ in range(10):
             width = self.width
             slope, bend, size, steepness, curvature = _fit(
                 loss, values, losses, weights, width, units
@@ -58,12 +58,15 @@ class Stencil:
                 self.width = width * 1000
             else:
                 distance = size and size / max(steepness, math.sqrt(size * curvature))
+                if distance * curvature > steepness:
+                    # A large constant in the loss adds rounding error but no smoothness.
+                    distance *= max(steepness / (distance * curvature), 1e-4) ** (1 / 3)
                 if size < COLLAPSE * self.peak and curvature:
                     # What is left of the loss may be rounding error, so narrow no further for it.
                     floor = math.sqrt(COLLAPSE * self.peak / curvature)
                     distance = max(distance, min(floor, self.distance))
                 self.width = max(RELATIVE_WIDTH * distance or width, finest)
-            if 0.1 < self.width / width < 30:
+            if 0.2 < self.width / width < 5:
                 self.peak = max(self.peak, size, curvature * width * width)
                 break
         else:

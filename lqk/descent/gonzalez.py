@@ -69,7 +69,7 @@ class GonzalezBlock(SeparableBlock):
             forces = np.einsum("nab,nb->na", blocks, design.values(step))
             return design.adjoint(forces) + ridge * step
 
-        precondition = design.hessian(np.abs(np.einsum("naa->na", blocks)))(ridge)
+        precondition = design.solver(np.abs(np.einsum("naa->na", blocks)), ridge)
         return precondition and partial(_conjugate_gradients, product, precondition)
 
     def solve(self, rate: float, tolerance: float) -> Root:

@@ -11,6 +11,7 @@ from .solver import Cascade, Step, StepError
 
 IDENTITY_TOLERANCE = 1e-6  # of |ΔJ| + IDENTITY_FLOOR · |J|
 IDENTITY_FLOOR = 1e-8
+ROUNDING = 2e-14  # the most that rounding moves J, relative to the size of its terms
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,8 @@ class DiscreteGradient(Cascade):
         residual = abs(change + gain) and abs(change + gain) / (abs(change) + floor or math.nan)
         if change <= 0 and residual <= IDENTITY_TOLERANCE / 2:
             return Step(root.iterate, root.norm, root.residual, residual)
-        if max(gain, abs(change)) <= IDENTITY_FLOOR * root.size:
+        rounding = ROUNDING * root.size
+        if abs(change + gain) <= rounding and gain <= rounding / IDENTITY_TOLERANCE:
             return Step(block.iterate, 0.0, root.residual, 0.0)
         raise StepError(
             f"{where} breaks identity (9): the cost changes by {change:.9e} in place of "

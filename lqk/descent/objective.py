@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -61,7 +61,10 @@ class Objective(ABC):
     def start(self, functions: Functions | None = None) -> Iterate:
         """Begin a run, at `functions` or at the problem's own start."""
         if functions is None:
-            return self._begin(self.starts)
+            # Copies, so that a solver which writes in place cannot move later runs' start.
+            return self._begin(
+                tuple(replace(f, coordinates=f.coordinates.copy()) for f in self.starts)
+            )
         return self._begin(tuple(map(_within, self._checked(functions), self.starts)))
 
     def cost(self, functions: Functions) -> float:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import count
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..checks import positive
+from ..checks import InputError, positive
 from .block import Block
 from .objective import Iterate
 from .rates import Cycle, Rate, as_rate, schedules
@@ -79,6 +79,10 @@ class Cascade(Solver):
                 step = self.step(
                     block, rate, states[index] if index in states else self.init(block)
                 )
+                if not (isinstance(step, Step) and isinstance(step.iterate, Iterate)):
+                    raise InputError(
+                        f"{type(self).__name__}.step must return lqk.descent.Step(block.move(vector))"
+                    )
                 iterate, states[index] = step.iterate, step.state
                 steps.append(step)
                 if not math.isfinite(iterate.cost):

@@ -67,5 +67,5 @@ class _Coordinates(Design):
     def adjoint(self, weights: Array) -> Array:
         return weights[0].copy()
 
-    def hessian(self, curvature: Array) -> Callable[[float], ArrayMap | None]:
-        return lambda ridge: lambda right: right / (curvature[0] + ridge)
+    def solver(self, curvature: Array, ridge: float) -> ArrayMap | None:
+        return lambda right: right / (curvature[0] + ridge)

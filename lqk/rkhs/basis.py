@@ -39,12 +39,8 @@ class Design(ABC):
         """Φ' w, which is the coordinates of Σ w_i K(x_i, ·)."""
 
     @abstractmethod
-    def hessian(self, curvature: Array) -> Callable[[float], ArrayMap | None]:
-        """Prepare Φ' diag(curvature) Φ.
-
-        The result takes a ridge, and returns a solver for that matrix plus ridge · I, or None
-        if the sum is not positive definite.
-        """
+    def solver(self, curvature: Array, ridge: float) -> ArrayMap | None:
+        """Solves with Φ' diag(curvature) Φ + ridge · I. None if that is not positive definite."""
 
 
 class Basis(ABC):

@@ -177,16 +177,18 @@ class Formula(Kernel):
     formula: Callable[[Array, Array], ArrayLike]
 
     def gram(self, a: Array, b: Array) -> Array:
-        matrix = array(
-            "the kernel's result",
-            self.formula(a[:, None].copy(), b[None].copy()),
-            allow_nan=bool(np.isnan(a).any()),
+        left, right, shape = a[:, None].copy(), b[None].copy(), (len(a), len(b))
+        expected = (
+            f"kernel(a, b) must broadcast over its points: given shapes {left.shape} and "
+            f"{right.shape} it must return shape {shape}"
         )
-        if matrix.shape != (len(a), len(b)):
-            raise InputError(
-                f"kernel(a, b) must broadcast over its points: given shapes {a[:, None].shape} and "
-                f"{b[None].shape} it must return {(len(a), len(b))}; received {matrix.shape}"
-            )
+        try:
+            returned = self.formula(left, right)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{expected}; it raised {error!r}") from error
+        matrix = array("the kernel's result", returned, allow_nan=bool(np.isnan(a).any()))
+        if matrix.shape != shape:
+            raise InputError(f"{expected}; received {matrix.shape}")
         return matrix
 
 

@@ -12,7 +12,6 @@ with margins wide enough that no feature reaches from one run into the next.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
@@ -129,7 +128,7 @@ class _LatticeDesign(Design):
     def adjoint(self, weights: Array) -> Array:
         return _gather(self._moments(weights), self.lattice.taylor)
 
-    def hessian(self, curvature: Array) -> Callable[[float], ArrayMap | None]:
+    def solver(self, curvature: Array, ridge: float) -> ArrayMap | None:
         # φ_j φ_k is one Gaussian about the midpoint of j and k, times a function of j - k. Two
         # sums over the points, about the nodes and about the half-nodes, give every entry.
         lattice, moments = self.lattice, self._moments(curvature)
@@ -137,14 +136,10 @@ class _LatticeDesign(Design):
         for half, taylor in enumerate(lattice.product_taylor):
             midpoints[half : 2 * lattice.size : 2] = _gather(moments, taylor)
         rows = np.ndarray((lattice.size, BAND + 1), buffer=midpoints, strides=(16, 8))
-
-        def factor(ridge: float) -> ArrayMap | None:
-            band = (rows * lattice.overlap).T
-            band[0] += ridge
-            cholesky, failed = dpbtrf(band, lower=1, overwrite_ab=1)
-            return None if failed else lambda right: dpbtrs(cholesky, right, lower=1)[0]
-
-        return factor
+        band = (rows * lattice.overlap).T
+        band[0] += ridge
+        cholesky, failed = dpbtrf(band, lower=1, overwrite_ab=1)
+        return None if failed else lambda right: dpbtrs(cholesky, right, lower=1)[0]
 
     def _moments(self, weights: Array) -> Array:
         return _moments(weights, self.slots, self.offsets, self.lattice.size)

@@ -10,7 +10,6 @@ knot. The Newton system of a step is then an LQ control problem, solved by a Ric
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -137,19 +136,15 @@ class _MarkovDesign(Design):
         basis = self.basis
         return _adjoint(basis.decays, basis.inputs, basis.gain * self._per_knot(weights)).ravel()
 
-    def hessian(self, curvature: Array) -> Callable[[float], ArrayMap | None]:
+    def solver(self, curvature: Array, ridge: float) -> ArrayMap | None:
         basis = self.basis
         bends = basis.gain**2 * self._per_knot(curvature)
-
-        def factor(ridge: float) -> ArrayMap | None:
-            gains, pivots = _riccati(basis.decays, basis.inputs, bends, ridge)
-            if not pivots.min() > 0:
-                return None
-            return lambda right: _track(
-                basis.decays, basis.inputs, gains, pivots, right.reshape(-1, basis.order)
-            ).ravel()
-
-        return factor
+        gains, pivots = _riccati(basis.decays, basis.inputs, bends, ridge)
+        if not pivots.min() > 0:
+            return None
+        return lambda right: _track(
+            basis.decays, basis.inputs, gains, pivots, right.reshape(-1, basis.order)
+        ).ravel()
 
     def _per_knot(self, weights: Array) -> Array:
         return np.asarray(np.bincount(self.knot_of_point, weights, len(self.basis.knots)), float)

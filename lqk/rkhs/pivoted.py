@@ -6,7 +6,6 @@ equation (11) work with a thousand centres whose Gram matrix is numerically sing
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -145,7 +144,7 @@ class DenseDesign(Design):
     def adjoint(self, weights: Array) -> Array:
         return weights @ self.features
 
-    def hessian(self, curvature: Array) -> Callable[[float], ArrayMap | None]:
+    def solver(self, curvature: Array, ridge: float) -> ArrayMap | None:
         size = self.features.shape[1]
         matrix = np.zeros((size, size))
         # Products of a matrix with its own transpose take half the work.
@@ -155,17 +154,13 @@ class DenseDesign(Design):
                 chosen = sign * bends > 0
                 scaled = rows[chosen] * np.sqrt(sign * bends[chosen])[:, None]
                 matrix += sign * (scaled.T @ scaled)
-        return ridge_solvers(matrix)
+        return ridge_solver(matrix, ridge)
 
 
-def ridge_solvers(matrix: Array) -> Callable[[float], ArrayMap | None]:
-    """A symmetric matrix in the form that `Design.hessian` returns."""
-
-    def factor(ridge: float) -> ArrayMap | None:
-        cholesky, failed = dpotrf((matrix + ridge * np.eye(len(matrix))).T, lower=1, overwrite_a=1)
-        return None if failed else lambda right: dpotrs(cholesky, right, lower=1)[0]
-
-    return factor
+def ridge_solver(matrix: Array, ridge: float) -> ArrayMap | None:
+    """Solves with a symmetric matrix plus ridge · I. None if that is not positive definite."""
+    cholesky, failed = dpotrf((matrix + ridge * np.eye(len(matrix))).T, lower=1, overwrite_a=1)
+    return None if failed else lambda right: dpotrs(cholesky, right, lower=1)[0]
 
 
 def in_chunks(function: ArrayMap, points: Array, columns: int) -> Array:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -127,10 +126,6 @@ class _Selection(Design):
     def adjoint(self, weights: Array) -> Array:
         return np.bincount(self.cells, weights, len(self.heights)) * self.heights
 
-    def hessian(self, curvature: Array) -> Callable[[float], ArrayMap | None]:
-        diagonal = self.adjoint(curvature) * self.heights
-
-        def shifted(ridge: float) -> ArrayMap | None:
-            return (lambda b: b / (diagonal + ridge)) if diagonal.min() + ridge > 0 else None
-
-        return shifted
+    def solver(self, curvature: Array, ridge: float) -> ArrayMap | None:
+        diagonal = self.adjoint(curvature) * self.heights + ridge
+        return (lambda right: right / diagonal) if diagonal.min() > 0 else None

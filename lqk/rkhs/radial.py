@@ -25,7 +25,12 @@ class _Radial(Kernel):
         object.__setattr__(self, "length_scale", scales[0] if len(scales) == 1 else scales)
 
     def diagonal(self, points: Array) -> Array:
-        return np.ones(len(points))
+        return np.ones(len(points)) if self._is_stock else super().diagonal(points)
+
+    @property
+    def _is_stock(self) -> bool:
+        """A subclass may have another formula, for which the shortcuts would be wrong."""
+        return type(self) in (Gaussian, Matern)
 
     def scale_for(self, dimension: int) -> Array:
         """The length scale of each of `dimension` coordinates."""
@@ -67,7 +72,7 @@ class Gaussian(_Radial):
         return exponents
 
     def exact_basis(self, points: Array) -> Basis:
-        if points.ndim > 1:
+        if points.ndim > 1 or not self._is_stock:
             return super().exact_basis(points)
         from .lattice import Lattice
 
@@ -99,7 +104,7 @@ class Matern(_Radial):
         return np.exp(-r) * np.polyval([1 / 3, 1, 1][round(2.5 - self.nu) :], r)
 
     def exact_basis(self, points: Array) -> Basis:
-        if points.ndim > 1:
+        if points.ndim > 1 or not self._is_stock:
             return super().exact_basis(points)
         from .markov import MarkovBasis
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -168,22 +167,15 @@ class _StackedDesign(Design):
         columns = np.ascontiguousarray((weights * self.units).T)
         return np.concatenate([self.scalar.adjoint(column) for column in columns])
 
-    def hessian(self, curvature: Array) -> Callable[[float], ArrayMap | None]:
+    def solver(self, curvature: Array, ridge: float) -> ArrayMap | None:
         columns = np.ascontiguousarray((curvature * self.units**2).T)
-        factors = [self.scalar.hessian(column) for column in columns]
+        solvers = [solve for each in columns if (solve := self.scalar.solver(each, ridge))]
 
-        def factor(ridge: float) -> ArrayMap | None:
-            solvers = [solve for each in factors if (solve := each(ridge)) is not None]
-            if len(solvers) < len(factors):
-                return None
-            return lambda right: np.concatenate(
-                [
-                    solve(part)
-                    for solve, part in zip(solvers, right.reshape(len(solvers), -1), strict=True)
-                ]
-            )
+        def solve_each(right: Array) -> Array:
+            pairs = zip(solvers, right.reshape(len(solvers), -1), strict=True)
+            return np.concatenate([solve(part) for solve, part in pairs])
 
-        return factor
+        return solve_each if len(solvers) == len(columns) else None
 
 
 class _PairedDesign(_StackedDesign):
@@ -193,8 +185,8 @@ class _PairedDesign(_StackedDesign):
     def adjoint(self, weights: Array) -> Array:
         return self.scalar.adjoint((weights * self.units).ravel())
 
-    def hessian(self, curvature: Array) -> Callable[[float], ArrayMap | None]:
-        return self.scalar.hessian((curvature * self.units**2).ravel())
+    def solver(self, curvature: Array, ridge: float) -> ArrayMap | None:
+        return self.scalar.solver((curvature * self.units**2).ravel(), ridge)
 
 
 def _pairs(times: Array, components: int) -> Array:

@@ -148,3 +148,21 @@ def test_a_step_that_cannot_be_solved_is_reported(loss):
 
 def test_a_potential_that_is_flat_but_for_a_few_sharp_bends():
     assert_guarantee(witsenhausen.problem(k=1, n_mc=100, seed=3), 1e6, 4)
+
+
+@pytest.mark.parametrize("constant", [1e4, 1e8, 1e10])
+def test_a_large_constant_in_the_loss_does_not_pass_for_convergence(constant):
+    x, y = example5.POINTS, example5.TARGETS
+    problem = lqk.Problem(lqk.Gaussian(), x, lambda h: (y - np.sin(h)) ** 2 + constant, 1.0)
+    result = assert_guarantee(problem, 0.005, 50)
+    assert result.fun - 11 * constant == pytest.approx(251.947585, abs=1e-5 + 1e-12 * constant)
+
+
+def test_nor_does_a_wild_outlier():
+    def gain(outlier):
+        y = np.append(outlier, example5.TARGETS[1:])
+        problem = lqk.Problem(lqk.Gaussian(), example5.POINTS, lambda h: np.hypot(1, y - h), 1.0)
+        result = assert_guarantee(problem, 0.05, 50)
+        return result.costs[0] - result.fun
+
+    assert gain(1e9) == pytest.approx(gain(1e4), rel=1e-4)

@@ -108,3 +108,25 @@ def problem(**changes):
 def test_bad_input_is_named(call, message):
     with pytest.raises(lqk.InputError, match=message):
         call()
+
+
+def test_a_subclass_keeps_its_own_formula():
+    class Taller(lqk.Gaussian):
+        def gram(self, a, b):
+            return 4 * super().gram(a, b)
+
+    kernels = Taller(), 4 * lqk.Gaussian()
+    mine, stock = (lqk.minimize(example5.problem(kernel=k), SOLVER, 5).fun for k in kernels)
+    assert mine == pytest.approx(stock, rel=1e-10)
+
+
+def test_a_careless_solver_is_told_and_does_no_harm():
+    class Careless(lqk.descent.Cascade):
+        def step(self, block, rate, state):
+            block.function.coordinates[:] += 1
+            return block.iterate
+
+    problem = example5.problem()
+    with pytest.raises(lqk.InputError, match=r"Careless\.step must return"):
+        lqk.minimize(problem, Careless())
+    assert problem.starts[0].norm() == 0

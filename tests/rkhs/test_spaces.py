@@ -76,9 +76,9 @@ def test_newton_systems_agree_with_dense_solves(kernel, shape):
     lowest = np.linalg.eigvalsh(matrix).min()
     assert_allclose(features @ features.T, kernel(points, points), atol=1e-11)
     assert_allclose(design.adjoint(curvature), curvature @ features, atol=1e-12)
-    solve = design.hessian(curvature)(0.1 - lowest)
+    solve = design.solver(curvature, 0.1 - lowest)
     assert_allclose((matrix + (0.1 - lowest) * np.eye(basis.size)) @ solve(right), right, atol=1e-9)
-    assert design.hessian(curvature)(-0.1 - lowest) is None
+    assert design.solver(curvature, -0.1 - lowest) is None
 
 
 @pytest.mark.parametrize("kernel", LINE[:5], ids=repr)

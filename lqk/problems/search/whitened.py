@@ -6,7 +6,6 @@ then about a Newton step for that function, and a larger rate over-relaxes it.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -19,7 +18,7 @@ from ...descent.objective import Iterate, Objective, Pass
 from ...descent.solver import Step, StepError
 from ...rkhs import Basis, Design, Function
 from ...rkhs.basis import ArrayMap
-from ...rkhs.pivoted import ridge_solvers
+from ...rkhs.pivoted import ridge_solver
 from ..team import Team
 from .policy import Policies, Policy, stack
 from .spaces import Space
@@ -93,9 +92,9 @@ class _WhitenedDesign(Design):
     def adjoint(self, weights: Array) -> Array:
         return self.matrix.adjoint(weights) @ self.factor
 
-    def hessian(self, curvature: Array) -> Callable[[float], ArrayMap | None]:
+    def solver(self, curvature: Array, ridge: float) -> ArrayMap | None:
         self.basis.meter.count_normal(len(curvature), self.basis.space)
-        return ridge_solvers(self.factor.T @ self.matrix.normal(curvature) @ self.factor)
+        return ridge_solver(self.factor.T @ self.matrix.normal(curvature) @ self.factor, ridge)
 
 
 class _SplitPass(Pass):
