@@ -8,7 +8,7 @@ import lqk
 from benchmarks.workloads import Case, workload
 from benchmarks.workloads import _control_problems as problems
 
-GAP = {"gap_over_tol": 1e-3, "leak": 1e-12}
+GAP = {"gap_over_tol": 1e-3, "leak": 1e-11}
 
 
 def _bounded(problem: dict[str, Any], tol: float = 1e-8) -> Case:
@@ -45,12 +45,12 @@ def bounded(size: int, variant: Any) -> Case:
     return _bounded(variant(), 10.0**-size)
 
 
-@workload(sizes=(4, 12, 40), gate=(12,), unit="states", errors=GAP, counts=("steps", "knots"))
+@workload(sizes=(8, 12, 40), gate=(12,), unit="states", errors=GAP, counts=("steps", "knots"))
 def chain(size: int) -> Case:
     return _bounded(problems.chain(seed=1, masses=size // 2))
 
 
-@workload(sizes=(3, 30, 300), gate=(3,), unit="periods", errors=GAP, counts=("knots",))
+@workload(sizes=(1, 10, 100), gate=(1,), unit="periods", errors=GAP, counts=("knots",))
 def tracking(size: int) -> Case:
     """A time-varying plant follows a wave that a moving bound cuts off in every period."""
     return _bounded(

@@ -127,3 +127,12 @@ def test_a_long_chain_of_integrators_reaches_its_target(n):
         np.eye(n, k=1), np.eye(n)[-1], horizon=(0, 1), x0=np.zeros(n), x_final=np.eye(n)[0]
     )
     assert_allclose(plan.cost, (2 * n - 1) * (factorial(2 * n - 2) / factorial(n - 1)) ** 2, 1e-7)
+
+
+@pytest.mark.parametrize("data", [CONSTANT, VARYING], ids=["constant", "varying"])
+def test_the_lower_bound_allows_for_inputs_that_a_coarse_mesh_cannot_hold(data):
+    problem = data | {"Q": 3e3 * Q, "horizon": (0, 4), "x0": X0}
+    exact, coarse = lqk.solve_lq(**problem), lqk.solve_lq(**problem, constraints=FAR, tol=0.1)
+    excess = coarse.cost - exact.cost
+    assert excess > 1e-8 * exact.cost  # or the mesh is not coarse
+    assert exact.cost - 10 * excess < coarse.lower_bound <= exact.cost

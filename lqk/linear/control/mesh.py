@@ -15,7 +15,7 @@ from .problem import Problem
 from .program import check_size
 from .trials import Trial
 
-_THIRDS = (1 / 3, 2 / 3)
+_THIRDS: tuple[float, ...] = (1 / 3, 2 / 3)
 LEAST_CELLS = 8
 REACH = 1.5  # the longest cell, times the plant's fastest rate
 

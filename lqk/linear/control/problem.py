@@ -218,7 +218,7 @@ class Problem:
     def direct(self) -> list[bool]:
         """For each side of the bounds, whether the inputs enter its first derivative."""
         middle = self.probes[len(self.probes) // 2, ...]
-        return (self.sides(middle)[:, :-1] @ self.B(middle)).any(axis=1).tolist()
+        return [any(row) for row in (self.sides(middle)[:, :-1] @ self.B(middle)).tolist()]
 
     @property
     def unstable(self) -> bool:

@@ -47,6 +47,7 @@ class Schedule:
         self.varies = callable(given)
         self.degree, self.breaks = _pieces(given) if self.varies else (0, np.empty(0))
         self.rounding = 0.0
+        self._known: dict[bytes, Array] = {}
         values = self._call(np.array([start])) if self.varies else self._floats(name, given)[None]
         self.given_shape = values.shape[1:]
         self.first: Array = shaper(name, values)[0]
@@ -55,6 +56,15 @@ class Schedule:
         """Return the values at an array of times. A constant leaves those axes out."""
         if not self.varies:
             return self.first
+        if times.ndim != 2 or self.degree is not None:
+            return self._values(times)
+        # A row is a cell, and most cells are the same from one mesh to the next.
+        keys = [row.tobytes() for row in times]
+        if new := [k for k, key in enumerate(keys) if key not in self._known]:
+            self._known.update(zip([keys[k] for k in new], self._values(times[new]), strict=True))
+        return np.array([self._known[key] for key in keys])
+
+    def _values(self, times: Array) -> Array:
         values = self._call(times.ravel())
         if values.shape[1:] != self.given_shape:
             raise InputError(f"{self.name} must have shape {self.given_shape} at every time")
@@ -97,7 +107,7 @@ class Schedule:
 
 
 def _copy(value: Any) -> Any:
-    return value.copy() if isinstance(value, np.ndarray | list) else value
+    return value.copy() if isinstance(value, (np.ndarray, list)) else value
 
 
 def _pieces(function: Any) -> tuple[int | None, Array]:
