@@ -120,8 +120,9 @@ def test_random_plans_are_feasible_and_cost_what_they_say(seed):
     problem = random_problem(seed)
     plan, rough = solved(problem), lqk.solve_lq(**problem, tol=1e-3)
     assert_allclose(integrated_cost(problem, plan), plan.cost, rtol=1e-9, atol=1e-20)
-    assert rough.lower_bound <= plan.cost + 1e-11 * abs(plan.cost)
-    assert plan.lower_bound <= rough.cost + 1e-11 * abs(plan.cost)
+    # Missing a hard-to-reach waypoint by its tolerance can save 1e-10 of the cost.
+    assert rough.lower_bound <= plan.cost + 1e-9 * abs(plan.cost)
+    assert plan.lower_bound <= rough.cost + 1e-9 * abs(plan.cost)
     scale = abs(plan.x(plan.knots)).max()
     assert_allclose(simulate(problem, plan, 0.2, 0.7), plan.x(0.7), atol=1e-9 * scale)
 
