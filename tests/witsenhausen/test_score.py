@@ -106,11 +106,38 @@ def test_constant_scalar_and_mutating_functions_are_understood():
     assert result.total == pytest.approx(0.404253198895, abs=1e-12)
 
 
+LEVELS = np.array([-6.0, 0.5, 7.0])
+
+
+@pytest.mark.parametrize(
+    ("scalar", "vector"),
+    [
+        (lambda x: np.max(np.r_[x, 0.0]), lambda x: np.maximum(x, 0)),
+        (lambda x: np.sign(x) * np.linalg.norm(x) ** 0.5, lambda x: np.sign(x) * np.abs(x) ** 0.5),
+        (
+            lambda x: LEVELS[np.abs(np.subtract.outer(LEVELS, x)).argmin()],
+            lambda x: LEVELS[np.searchsorted([-2.75, 3.75], x)],
+        ),
+        (
+            np.vectorize(lambda x: -5 if x < 0 else 4.5 + 0.1 * x),
+            lambda x: np.where(x < 0, -5, 4.5 + 0.1 * x),
+        ),
+        (
+            np.vectorize(lambda x: 0 if abs(x) < 3 else x),
+            lambda x: np.array([0.0 if abs(value) < 3 else value for value in x]),
+        ),
+    ],
+)
+def test_code_for_one_number_is_not_trusted_with_an_array(scalar, vector):
+    assert score(scalar, scalar).total == pytest.approx(score(vector, vector).total, abs=1e-11)
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
         ({"sigma": -1}, "sigma"),
         ({"k": np.nan}, "k must"),
+        ({"mu1": math.sqrt}, r"mu1\(-50\) raised ValueError"),
         ({"mu1": 3}, "mu1 must be a function"),
         ({"mu1": lambda x: x[:2]}, "mu1 must return"),
         ({"mu2": lambda y: np.where(y > 3, np.nan, y)}, r"mu2\(3.*is nan"),

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import lqk
@@ -7,6 +8,8 @@ from lqk.reproduce.cli import main
 
 ROWS = "-60,-5.5\n0,-5.5\n0,5.5\n60,5.5\n"
 PLAIN = "x,mu1\n" + ROWS
+UNNAMED = pd.DataFrame(np.loadtxt(ROWS.split(), delimiter=","))
+NAMED = UNNAMED.set_axis(["x", "mu1"], axis=1)
 
 
 def saved(tmp_path, text, encoding="utf-8"):
@@ -29,6 +32,19 @@ def saved(tmp_path, text, encoding="utf-8"):
         "My controller\n" + ROWS,
         "Two levels,\n,\n" + PLAIN.replace("\n0,5", "\n,\n0,5"),
         "# x, mu1\n" + ROWS.replace(",", " "),
+        "x,mu1\n" + ROWS.replace(",", " "),
+        "# columns: x [m], mu1 [m]\n" + ROWS,
+        "# mu1 against x\n# x mu1\n" + ROWS,
+        "Table of x and mu1,\n" + PLAIN,
+        "mu1 as a function of x\n" + ROWS,
+        "k=0.2,sigma=5\n" + ROWS,
+        "# name: M\n# rows: 4\n# columns: 2\n" + ROWS.replace(",", " "),
+        PLAIN.replace(",", " ").replace(".", ","),
+        NAMED.to_csv(index=False, decimal=","),
+        NAMED.to_csv(),
+        NAMED.to_csv(sep=" "),
+        UNNAMED.to_csv(),
+        UNNAMED.to_csv(index=False),
         "Var1,Var2\n" + ROWS,
         '"X", "μ₁"\n' + ROWS,
         "x,mu1\n60,5.5\n0,5.5\n0,-5.5\n-60,-5.5\n",
@@ -67,13 +83,21 @@ def test_a_second_stage_is_used(tmp_path, text):
         (ROWS.replace("-60,-5.5", "-60,#REF!"), "line 1: mu1"),
         (PLAIN.replace("\n0,5.5", "\n-1,5.5"), "line 4: x is out of order"),
         (PLAIN.replace("-60,", "#DIV/0!,"), "line 2: x is '#DIV/0!'"),
-        (PLAIN.replace(".", ","), "2 headings, but line 2 has 3 cells"),
+        (PLAIN.replace(".", ","), "2 headings, but the rows have 3 cells"),
         (PLAIN + "70,1,2\n", "do not form one table"),
         ("x,mu1\n60,5\n0,-5\n0,5\n-60,-5\n", "which side of this jump"),
         ("0,-1,-1\n1,0,0\n2,1,1\n", "row number"),
         ("1,2,3,4,5\n1,2,3,4,5\n", "2 to 4 columns"),
         ("x,mu1,x\n0,0,0\n1,1,1\n", "two columns are named x"),
         ("x,mu1\n0,1\n0,2\n", "two different values"),
+        ("# x,u1\n" + ROWS, "headings x, u1 are not known"),
+        ("# mu x\n" + ROWS, "headings mu, x are not known"),
+        ("state, control\n" + ROWS, "headings state, control are not known"),
+        ("-inf -5\n0 -5\n0 5\n60 5\n", "line 1: x is '-inf'"),
+        ("x\tmu1\n-1,000\t-5\n1,000\t5\n", "line 2: .* decimals or thousands"),
+        (NAMED[::-1].to_csv(header=False), "row number"),
+        (NAMED.T.to_csv(header=False, index=False), "transpose"),
+        pytest.param(("1," * 5000 + "\n") * 2, "transpose", id="long rows"),
         ("x\0,\0", "UTF-8"),
     ],
 )

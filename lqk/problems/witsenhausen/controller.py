@@ -13,8 +13,9 @@ from lqk import checks
 from lqk.checks import Array, InputError
 
 from .blur import Blur
+from .callables import CheckedFunction
 from .classics import best_affine
-from .scoring import Score, checked_function, score
+from .scoring import Score, score
 from .search import read_treads, refine, search
 from .treads import Treads
 
@@ -134,7 +135,7 @@ def polish(mu1: Callable[[Array], Any], k: float = 0.2, sigma: float = 5.0) -> C
     Controller
     """
     k, sigma = _setting(k, sigma, 1)
-    treads = read_treads(checked_function("mu1", mu1, 20 * sigma + 20), sigma)
+    treads = read_treads(CheckedFunction("mu1", mu1, 20 * sigma + 20), sigma)
     return _controller(refine(treads, k, sigma).treads, k, sigma, 1)
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,9 +12,8 @@ from lqk import checks
 from lqk.checks import Array, InputError
 
 from .blur import REACH, Blur
+from .callables import CheckedFunction, Function
 from .panels import EPS, Panels, resolve, subdivide
-
-Function = Callable[[Any], Any]
 
 DEVIATIONS = 10  # x is integrated over this many standard deviations on each side
 PROBE_PANELS = 500  # the first look at each function, before any refinement
@@ -70,7 +68,7 @@ def score(
     Parameters
     ----------
     mu1 : callable
-        The state after control, array in and array out. Piecewise smooth.
+        The state after control, written for arrays or for one number. Piecewise smooth.
     mu2 : callable, optional
         The estimate of that state. The default is the best one, the conditional mean.
     k, sigma : float
@@ -146,7 +144,7 @@ def _resolve_first_stage(mu1: Function, k: float, sigma: float, breakpoints: Arr
     left, right = edges[:-1], edges[1:]
     pieces = _probes(_normal((left + right) / 2, sigma))
     panels = subdivide(left, right, pieces, np.r_[breakpoints, _own_breakpoints(mu1)])
-    return resolve(checked_function("mu1", mu1, LARGEST_STATE), integrands, *panels, TOLERANCE)
+    return resolve(CheckedFunction("mu1", mu1, LARGEST_STATE), integrands, *panels, TOLERANCE)
 
 
 def _resolve_second_stage(
@@ -168,7 +166,7 @@ def _resolve_second_stage(
     left = width * np.unique(cells[:, None] + np.arange(-6, 7))
     pieces = _probes(state(left + width / 2)[0, 0])
     panels = subdivide(left, left + width, pieces, np.r_[breakpoints, _own_breakpoints(mu2)])
-    function = state.mean if mu2 is None else checked_function("mu2", mu2)
+    function = state.mean if mu2 is None else CheckedFunction("mu2", mu2)
     return resolve(function, integrands, *panels, TOLERANCE)
 
 
@@ -197,34 +195,3 @@ def _points(breakpoints: Any) -> Array:
 
 def _own_breakpoints(function: Function | None) -> Array:
     return _points(getattr(function, "breakpoints", None))
-
-
-def checked_function(
-    name: str, function: Function, largest: float = 1e100
-) -> Callable[[Array], Array]:
-    """Wrap a user's function so that it takes any shape, and its faults are named."""
-    if not callable(function):
-        raise InputError(f"{name} must be a function; received {type(function).__name__}")
-
-    def evaluate(points: Array) -> Array:
-        try:
-            returned = function(points.flatten())
-        except (TypeError, ValueError):  # written for one number at a time
-            returned = [function(point) for point in points.ravel()]
-        values = checks.array(f"what {name} returns", returned, allow_nan=True, allow_inf=True)
-        if values.shape not in {(), (points.size,), (points.size, 1)}:
-            raise InputError(
-                f"{name} must return one value for each point: "
-                f"expected shape {(points.size,)}, received {values.shape}"
-            )
-        values = np.broadcast_to(values.ravel(), points.size)
-        bad = ~(np.abs(values) <= largest)
-        if bad.any():
-            nearest = np.where(bad, np.abs(points.ravel()), np.inf).argmin()
-            raise InputError(
-                f"{name}({points.flat[nearest]:.6g}) is {values[nearest]:.6g}; "
-                f"it must be finite and at most {largest:g} in size"
-            )
-        return values.reshape(points.shape).copy()
-
-    return evaluate

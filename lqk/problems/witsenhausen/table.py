@@ -13,8 +13,9 @@ import numpy as np
 from lqk import checks
 from lqk.checks import Array, InputError
 
+from .callables import CheckedFunction, Function
 from .panels import Panels
-from .scoring import MOST_BREAKPOINTS, Function, checked_function, resolve_stages, score
+from .scoring import MOST_BREAKPOINTS, resolve_stages, score
 
 AGREEMENT = 2e-10
 
@@ -58,7 +59,7 @@ def write_table(
     pieces = 2
     while max(len(stage.nodes) for stage in stages) * (pieces + 1) <= MOST_BREAKPOINTS:
         lines = [
-            _broken_line(checked_function(name, function), stage, pieces)
+            _broken_line(CheckedFunction(name, function), stage, pieces)
             for (name, function), stage in zip(given.items(), stages, strict=False)
         ]
         found = score(lines[0], None if mu2 is None else lines[1], k, sigma).total
