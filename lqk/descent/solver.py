@@ -80,9 +80,8 @@ class Cascade(Solver):
                     block, rate, states[index] if index in states else self.init(block)
                 )
                 if not (isinstance(step, Step) and isinstance(step.iterate, Iterate)):
-                    raise InputError(
-                        f"{type(self).__name__}.step must return lqk.descent.Step(block.move(vector))"
-                    )
+                    name = type(self).__name__
+                    raise InputError(f"{name}.step must return Step(block.move(vector))")
                 iterate, states[index] = step.iterate, step.state
                 steps.append(step)
                 if not math.isfinite(iterate.cost):

@@ -12,7 +12,7 @@ from scipy.linalg import solve_triangular
 from ..checks import Array, InputError, array, count, positive
 from .basis import ArrayMap, Basis, Design
 from .kernel import Kernel, as_kernel
-from .pivoted import MAX_RANK, DenseDesign, PivotedBasis, check_size, in_chunks
+from .pivoted import MAX_RANK, DenseDesign, PivotedBasis, check_size
 from .points import as_points, dimension
 
 
@@ -92,17 +92,15 @@ class LowRank(FeatureKernel):
         return self._expansion(self.mixing @ coordinates)
 
     def _expansion(self, weights: Array) -> ArrayMap:
+        expansion = self.kernel.expand(self.landmarks, weights)
+
         def evaluate(points: Array) -> Array:
             if dimension(points) != dimension(self.landmarks):
                 raise InputError(
                     f"points must have the landmarks' dimension, {dimension(self.landmarks)}; "
                     f"received shape {points.shape}"
                 )
-            return in_chunks(
-                lambda chunk: self.kernel.gram(chunk, self.landmarks) @ weights,
-                points,
-                len(self.landmarks),
-            )
+            return expansion(points)
 
         return evaluate
 

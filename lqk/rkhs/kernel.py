@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from numbers import Real
 
 import numpy as np
@@ -38,6 +39,10 @@ class Kernel(ABC):
         """K(x, x) at each point."""
         chunks = np.array_split(points, len(points) // 64 + 1)
         return np.concatenate([self.gram(chunk, chunk).diagonal() for chunk in chunks])
+
+    def expand(self, centers: Array, weights: Array) -> ArrayMap:
+        """The map `x ↦ K(x, centers) @ weights`."""
+        return partial(in_chunks, lambda x: self.gram(x, centers) @ weights, columns=len(centers))
 
     def exact_basis(self, points: Array) -> Basis:
         """A basis that holds the sections at `points`, and grows to hold any others."""

@@ -87,10 +87,7 @@ class PivotedBasis(Basis):
         return DenseDesign(self._features(points))
 
     def evaluator(self, coordinates: Array) -> ArrayMap:
-        weights = self._weights(coordinates)
-        return lambda points: in_chunks(
-            lambda chunk: self.kernel.gram(chunk, self.pivots) @ weights, points, self.size
-        )
+        return self.kernel.expand(self.pivots, self._weights(coordinates))
 
     def join(self, other: Basis) -> Basis:
         if not isinstance(other, PivotedBasis):

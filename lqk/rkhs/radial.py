@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
 from ..checks import Array, InputError, number, positive
-from .basis import Basis
+from .basis import ArrayMap, Basis
 from .kernel import Kernel
 from .points import dimension
 
@@ -70,6 +71,15 @@ class Gaussian(_Radial):
         np.minimum(exponents, 300, out=exponents)
         np.exp(np.negative(exponents, out=exponents), out=exponents)[far] = 0
         return exponents
+
+    def expand(self, centers: Array, weights: Array) -> ArrayMap:
+        direct = super().expand(centers, weights)
+        if centers.ndim > 1 or weights.ndim > 1 or not self._is_stock:
+            return direct
+        # Polynomials are quicker at many points, and stay smooth where large weights cancel.
+        polynomials = cache(lambda: self.function(centers, weights).evaluate)
+        usable = np.isfinite(weights).all()
+        return lambda x: (polynomials() if usable and len(x) * len(centers) > 5000 else direct)(x)
 
     def exact_basis(self, points: Array) -> Basis:
         if points.ndim > 1 or not self._is_stock:

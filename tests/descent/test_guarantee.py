@@ -166,3 +166,8 @@ def test_nor_does_a_wild_outlier():
         return result.costs[0] - result.fun
 
     assert gain(1e9) == pytest.approx(gain(1e4), rel=1e-4)
+
+
+def test_equation_11_at_the_largest_rate():
+    problem = witsenhausen.problem(n_mc=500, centers=1000)
+    assert lqk.minimize(problem, lqk.DiscreteGradient(1e6), 20).success
