@@ -211,8 +211,11 @@ class _Search:
         self.accepted = self.tried = _Visit(np.zeros(len(slope)), self.blocks[0].iterate, slope)
         steps = memory if trace is None else math.inf
         limits = {"maxiter": steps, "maxfun": math.inf, "maxls": 60, "ftol": 0, "gtol": 0}
+        # SciPy lengthens a slope at most 1e10 times, so it gets the cost in units in which the
+        # slope is near one. A power of four changes no digit.
+        exponent = -2 * (math.frexp(_norm(slope))[1] // 2)
         minimize(
-            self._evaluate,
+            lambda position: tuple(np.ldexp(part, exponent) for part in self._evaluate(position)),
             self.accepted.position,
             jac=True,
             method="L-BFGS-B",

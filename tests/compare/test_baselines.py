@@ -80,6 +80,12 @@ def test_lbfgs_follows_scipy_given_exact_gradients():
     np.testing.assert_allclose(result.costs[1:], costs[:8], rtol=1e-8)
 
 
+@pytest.mark.parametrize("unit", [1e-30, 1e-12, 1e12])
+def test_lbfgs_finds_the_minimum_in_any_unit_of_cost(unit):
+    problem = lqk.Problem(lqk.Gaussian(1.0), X, lambda h: unit * (Y - np.sin(h)) ** 2, unit)
+    assert lqk.minimize(problem, LBFGS()).fun / unit == pytest.approx(MINIMUM, abs=1e-7)
+
+
 def test_armijo_steps_meet_his_condition_and_the_largest_rate():
     result = lqk.minimize(example5.problem(), Armijo(0.5), 15)
     assert (-np.diff(result.costs) >= 1e-4 * result.step_norms[:, 0] ** 2 / 0.5).all()
