@@ -12,14 +12,13 @@ import numpy as np
 import pandas as pd
 
 import lqk
-from lqk.problems import example5
+from lqk.problems import example5, witsenhausen
 
 from ..experiment import Claim, Outcome
 from . import reference_costs
 from .derivatives import KERNEL, evaluation
 from .descent_tools import identity_error, true_cost
 from .example5 import MINIMUM
-from .witsenhausen import affine_cost
 
 
 @dataclass(frozen=True)
@@ -120,7 +119,7 @@ def _cascade() -> _Misprint:
 
 def _deviation() -> _Misprint:
     k, sigma = reference_costs.K, reference_costs.SIGMA
-    usual, other = affine_cost(k, sigma), affine_cost(k, sigma**0.5)
+    usual, other = (witsenhausen.best_affine(k, spread).cost for spread in (sigma, sigma**0.5))
     return _Misprint(
         "Section III-D",
         "x ~ N(0, σ²), and later x ~ N(0, σ).",

@@ -18,8 +18,9 @@ _MOST_LEVELS = 8
 
 def run(plane: list[float], first: list[float], rates: list[float], iterations: int) -> Outcome:
     centers, weights = checks.array("plane", plane), checks.array("first", first)
-    if len(set(plane)) != 2 or centers.shape != (2,) or weights.shape != (2,):
-        raise InputError("plane must be two different centres, and first their two coefficients")
+    # The sections at nearer centres are too alike to serve as axes.
+    if centers.shape != (2,) or weights.shape != (2,) or np.ptp(centers) < 0.1:
+        raise InputError("plane must be two centres at least 0.1 apart, and first two coefficients")
     kernel = lqk.Gaussian(1.0)
     gram = kernel(centers, centers)
 
@@ -48,7 +49,7 @@ def run(plane: list[float], first: list[float], rates: list[float], iterations: 
     nodes = np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, 2)
     grid = pd.DataFrame({"c1": nodes[:, 0], "c2": nodes[:, 1], "J": cost(nodes)})
 
-    excess = table.formula - table.groupby("rate").formula.cummin()
+    excess = table.formula / table.groupby("rate").formula.cummin() - 1
     caption = (
         "Each shade is the set of functions that cost no more than one of the first iterates. "
         "A small rate walks down through the sets. A large one leaps across them, and still "
@@ -64,15 +65,15 @@ def run(plane: list[float], first: list[float], rates: list[float], iterations: 
         figures=[Figure("figure1", "Figure 1. Nested sublevel sets", panels, caption=caption)],
         claims=[
             Claim.at_most(
-                "Each iterate lies in all the earlier sublevel sets (8b): the largest excess of J",
+                "Each iterate lies in all earlier sublevel sets (8b): the largest relative excess",
                 excess.max(),
-                1e-9,
+                1e-12,
                 general=True,
             ),
             Claim.at_most(
-                "The solver's costs are those of the contours: the largest difference",
-                (table.cost - table.formula).abs().max(),
-                1e-9,
+                "The solver's costs are those of the contours: the largest relative difference",
+                (table.cost / table.formula - 1).abs().max(),
+                1e-11,
                 general=True,
             ),
         ],

@@ -8,16 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lqk.problems import witsenhausen
+
 from ..experiment import Claim, Figure, Line, Outcome, Panel, Rule
 from .descent_tools import curves, descend, guarantee, history, iterates_panel, true_cost
-
-
-def affine_cost(k: float, sigma: float) -> float:
-    """Return the true cost of the best controller μ1(x) = λx, with its best estimator."""
-    # The stationary points of k²(σ - t)² + t²/(1 + t²), where t = λσ.
-    t = np.polynomial.Polynomial([0, 1])
-    roots = (k**2 * (t - sigma) * (1 + t**2) ** 2 + t).roots().real
-    return float(np.min(k**2 * (sigma - roots) ** 2 + roots**2 / (1 + roots**2)))
 
 
 def run(problem: partial[Any], solver: partial[Any], iterations: int, snapshots: int) -> Outcome:
@@ -33,7 +27,7 @@ def run(problem: partial[Any], solver: partial[Any], iterations: int, snapshots:
     costs = pd.concat(histories)
     final = costs.groupby("start").tail(1)
     sample, true = (dict(zip(final.start, final[c], strict=True)) for c in costs.columns[2:])
-    affine = affine_cost(k, sigma)
+    affine = witsenhausen.best_affine(k, sigma).cost
 
     def iterates(column: str, **labels: str) -> list[Panel]:
         return [

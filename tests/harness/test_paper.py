@@ -8,8 +8,7 @@ import pytest
 import lqk
 from lqk.reproduce.cli import main
 from lqk.reproduce.configuration import Arguments
-from lqk.reproduce.experiments import descent_tools, reference_costs
-from lqk.reproduce.experiments.witsenhausen import affine_cost
+from lqk.reproduce.experiments import descent_tools, reference_costs, sublevel_sets
 from lqk.reproduce.running import run_all
 from lqk.reproduce.settings import plan
 
@@ -75,9 +74,14 @@ def test_the_true_cost_matches_the_trapezoid_rule():
     assert descent_tools.true_cost([mu1, mu2], 0.2, 5) == pytest.approx(expected, abs=1e-9)
 
 
-@pytest.mark.parametrize("k, sigma, cost", [(0.2, 5, 0.96), (1, 5, 0.9614835)])
-def test_the_best_affine_cost(k, sigma, cost):
-    assert affine_cost(k, sigma) == pytest.approx(cost, abs=1e-6)
+@pytest.mark.parametrize("plane, first", [([1.5, 1.6], [3.6, -3.4]), ([1.5, 4.5], [3e3, -2e3])])
+def test_the_sublevel_sets_are_nested_on_any_plane_and_from_any_start(plane, first):
+    assert all(claim.holds for claim in sublevel_sets.run(plane, first, [0.03, 0.5], 20).claims)
+
+
+def test_a_plane_that_is_nearly_a_line_is_refused():
+    with pytest.raises(lqk.InputError, match="plane"):
+        sublevel_sets.run([1.5, 1.5000001], [1, 1], [0.5], 5)
 
 
 def test_the_manuals_experiment_runs_as_printed(tmp_path, monkeypatch):
