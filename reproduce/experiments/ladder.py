@@ -18,7 +18,7 @@ from lqk.problems import witsenhausen
 from ..experiment import Bars, Claim, Figure, Line, Outcome, Panel, progress
 from .descent_tools import guarantee, history
 
-CASCADE, POLISHED = "Root of lowest cost", "Best of several starts (ours)"
+CASCADE, POLISHED = "Root of lowest cost", "Several starts (ours)"
 
 
 def run(
@@ -76,16 +76,17 @@ def run(
     bars = Bars("bars", "true_cost", "change", text="label")
     return Outcome(
         notes=[
-            "Each rung keeps the changes above it, and is judged by its true cost. Down to the "
-            "root of lowest cost, the method is the paper's cascade (12): the cost never rises, "
+            "Each rung is judged by its true cost. Down to the root of lowest cost, each keeps the "
+            "changes above it, and the method is the paper's cascade (12): the cost never rises, "
             "and identity (9) is checked at every step.",
             "The pointwise kernel 1[a = b] / p(a) comes with fixed nodes in y, over which the "
             "sensor noise is integrated. For μ₂ its probabilities p depend on μ₁, so the norm "
             "changes between iterations. That goes beyond the paper.",
             "The last two rungs are ours, and no part of the paper's method. The polish is "
-            "Newton's method on polynomial treads with free jumps. witsenhausen.solve gives it "
-            "staircases with a jump at 0, with a tread through 0 and with neither; the cascade "
-            "from this start keeps to the first kind.",
+            "Newton's method on polynomial treads with free jumps. The last rung, "
+            "witsenhausen.solve, runs no cascade. It polishes even staircases with a jump at 0, "
+            "with a tread through 0 and with neither; at the default setting, the cascade finds "
+            "the first kind.",
         ],
         tables={
             "ladder": ladder.assign(true_cost=ladder.true_cost.map("{:.10f}".format)),

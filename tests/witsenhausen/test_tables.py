@@ -77,6 +77,7 @@ def test_a_second_stage_is_used(tmp_path, text):
     [
         ("", "found 0"),
         ("x,mu1\n0,1\n", "found 1"),
+        ("x,mu1\n0,\n1,\n", "no values of mu1"),
         ("x,u\n" + ROWS, "headings x, u are not known"),
         (PLAIN.replace("\n0,5.5", "\n0,NaN"), "line 4: mu1 is 'NaN'"),
         (PLAIN.replace("\n0,5.5", "\n0,"), "line 4: mu1 is ''"),
@@ -114,6 +115,11 @@ def test_exported_controllers_score_the_same(tmp_path, record):
     for pair in (smooth, (np.round, np.floor), (np.sign,)):
         write_table(path, *pair)
         assert score(*read_table(path)).total == pytest.approx(score(*pair).total, abs=1e-9)
+
+
+def test_a_missing_folder_is_named(tmp_path):
+    with pytest.raises(lqk.InputError, match=r"no folder .*absent$"):
+        write_table(tmp_path / "absent" / "controller.csv", np.sign)
 
 
 def test_a_long_table_is_scored_exactly(tmp_path):

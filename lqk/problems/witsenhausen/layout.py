@@ -39,7 +39,7 @@ def read_cells(text: str) -> pd.DataFrame:
     body = {n + 1: line for n, line in enumerate(lines[first:], first) if _has_content(line)}
     if not 2 <= len(body) <= MOST_BREAKPOINTS:
         raise InputError(
-            f"expected 2 to {MOST_BREAKPOINTS:,} rows of x and mu1; found {len(body):,}"
+            f"expected 2 to {MOST_BREAKPOINTS:,} rows with both x and mu1; found {len(body):,}"
         )
     separator = _separator(next(iter(body.values())))
     cells = _with_decimal_points(_parse(body, separator), separator)
@@ -50,7 +50,7 @@ def read_cells(text: str) -> pd.DataFrame:
     width = cells.columns.max() + 1
     if len(names) == width - 1 and separator in " \t" and _counts_rows(cells.iloc[:, 0]):
         names.insert(0, "")  # spaces cannot show the empty heading of an index
-    if len(names) < width or {"x", "mu1"} & set(names[width:]):
+    if len(names) < width:
         raise InputError(
             f"line {header + 1} has {len(names)} headings, but the rows have {width} cells"
         )

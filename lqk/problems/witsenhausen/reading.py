@@ -46,8 +46,9 @@ def read_table(path: str | PathLike[str]) -> tuple[BrokenLine, BrokenLine | None
 
 
 def _function(cells: pd.DataFrame, argument: str, name: str) -> BrokenLine:
-    if argument not in cells or name not in cells:
-        raise InputError(f"there are no values of {argument} and {name}; {HINT}")
+    for needed in (argument, name):
+        if needed not in cells:
+            raise InputError(f"there are no values of {needed}; {HINT}")
     # One function's rows may end before the other's.
     rows = cells.loc[(cells[[argument, name]] != "").any(axis=1)]
     points, values, lines = _numbers(rows[argument]), _numbers(rows[name]), rows.index

@@ -53,6 +53,9 @@ def write_table(
     """
     import pandas as pd
 
+    target = Path(path).resolve()
+    if not target.parent.is_dir():
+        raise InputError(f"cannot write {path}: there is no folder {target.parent}")
     expected = score(mu1, mu2, k, sigma).total
     stages = resolve_stages(mu1, mu2, k, sigma, np.empty(0))
     given = {"mu1": mu1} if mu2 is None else {"mu1": mu1, "mu2": mu2}
@@ -70,7 +73,6 @@ def write_table(
         raise InputError(f"mu1 or mu2 is too rough for a table of {MOST_BREAKPOINTS:,} rows")
     columns = [pd.Series(part) for line in lines for part in (line.breakpoints, line.values)]
     frame = pd.DataFrame(dict(zip(["x", "mu1", "y", "mu2"], columns, strict=False)))
-    target = Path(path).resolve()
     with TemporaryDirectory(dir=target.parent) as folder:
         frame.to_csv(Path(folder, "draft"), index=False)
         Path(folder, "draft").replace(target)
