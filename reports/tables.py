@@ -69,12 +69,14 @@ def numbers(values: Iterable[float], digits: int = 6) -> list[str]:
     """Format numbers with at least `digits` digits, and up to 12 where that tells them apart."""
     values = [float(value) for value in values]
 
-    def written(digits: int) -> list[str]:
-        # Tiny values are errors and residuals, whose size alone matters.
-        return [f"{v:.{3 if abs(v) < 1e-5 else digits}g}" if v == v else "" for v in values]
+    def needed(group: list[float], least: int) -> int:
+        distinct = [len({f"{v:.{d}g}" for v in group}) for d in range(least, 13)]
+        return least + next(i for i, count in enumerate(distinct) if count >= distinct[-1])
 
-    distinct = len(set(written(12)))
-    return next(texts for d in range(digits, 13) if len(set(texts := written(d))) >= distinct)
+    # Tiny values are mostly errors and residuals, whose size alone matters.
+    few = needed([v for v in values if abs(v) < 1e-5], 3)
+    many = needed([v for v in values if abs(v) >= 1e-5], digits)
+    return [f"{v:.{few if abs(v) < 1e-5 else many}g}" if v == v else "" for v in values]
 
 
 def cells(table: pd.DataFrame) -> list[tuple[str, ...]]:

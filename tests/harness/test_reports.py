@@ -87,6 +87,7 @@ def test_tables_round_trip_and_hold_no_formula(tmp_path):
 
 def test_numbers_get_the_digits_that_tell_them_apart():
     assert numbers([0.16692231170, 0.16692231010, 0.96]) == ["0.166922312", "0.16692231", "0.96"]
+    assert numbers([4.1086e-9, 4.1087e-9, 1 / 3]) == ["4.1086e-09", "4.1087e-09", "0.333333"]
 
 
 @pytest.mark.parametrize("scale", ["linear", "log", "symlog"])
