@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -30,9 +31,10 @@ def _draw(
 def render(source: Path, target: Path, workers: int | None = None) -> dict[str, str]:
     """Write the figures and page of the run in `source` to `target`.
 
-    Returns the error of each figure that could not be drawn. The page shows those too.
+    Returns the error of each figure that could not be drawn. They are printed, and on the page.
     """
     run = read_run(source)
+    print("Drawing the figures", file=sys.stderr, flush=True)
     figures = [figure for section in run.report.sections for figure in section.figures]
     figures.sort(key=lambda figure: -len(figure.panels))
     jobs = [(f, {layer.table: run.tables[layer.table] for layer in f.layers()}) for f in figures]
@@ -43,6 +45,7 @@ def render(source: Path, target: Path, workers: int | None = None) -> dict[str, 
     for name, result in in_parallel(_draw, jobs, workers if len(jobs) > 6 else 1):
         if isinstance(result, str):
             errors[name] = result
+            print(f"FAILED figure {name}: {result}", file=sys.stderr)
             continue
         images[name] = result["png"]
         for extension, content in result.items():

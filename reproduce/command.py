@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import sys
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -20,7 +20,7 @@ from .configuration import Arguments
 from .experiment import Claim
 from .provenance import manifest
 from .running import Finished, run_all
-from .settings import Experiment, leaves, plan
+from .settings import Experiment, plan, readable
 
 _HELP = """\
 Run the experiments, and write their tables, figures, claims and page.
@@ -70,11 +70,8 @@ def main(args: Sequence[str]) -> int:
             incomplete=any(result.error for result in finished.values()),
         )
         write_run(stage, Run(report, {"claims": claims, **tables}, facts), job.yaml())
-        print("Drawing the figures", file=sys.stderr, flush=True)
         undrawn = render(stage, stage, job.workers)
 
-    for name, error in undrawn.items():
-        print(f"FAILED figure {name}: {error}", file=sys.stderr)
     for row in claims[claims.verdict == "failed"].itertuples():
         numbers = f"measured {row.measured:.12g}, expected {row.relation} {row.expected:.12g}"
         reason = finished[row.experiment].error or f"{row.claim}: {numbers}"
@@ -128,8 +125,8 @@ def _section(
         figures=figures,
         show={prefix + name: caption for name, caption in outcome.show.items()},
         data=[prefix + name for name in outcome.tables],
-        settings=_readable({k: v for k, v in experiment.settings.items() if k != "_target_"}),
-        changed=_readable(experiment.changed),
+        settings=readable({k: v for k, v in experiment.settings.items() if k != "_target_"}),
+        changed=readable(experiment.changed),
         command=experiment.command,
         error=result.error,
     )
@@ -137,10 +134,3 @@ def _section(
 
 def _within(prefix: str, layer: spec.Layer | spec.Rule) -> spec.Layer | spec.Rule:
     return layer if isinstance(layer, spec.Rule) else replace(layer, table=prefix + layer.table)
-
-
-def _readable(settings: Mapping[str, Any]) -> dict[str, str]:
-    return {
-        path.removesuffix("._target_"): "null" if value is None else str(value)
-        for path, value in leaves(settings)
-    }

@@ -14,7 +14,8 @@ from pathlib import Path
 
 import hydra
 import yaml
-from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
 from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
@@ -29,12 +30,30 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     return f"did you mean {close[0]}?" if close else f"choose from {', '.join(known)}"
 
 
+def require(group: str, name: object, known: Sequence[str]) -> None:
+    """Refuse a name that is not among a config group's."""
+    if name not in known:
+        raise InputError(f"there is no {group} {name}: {suggestion(str(name), known)}")
+
+
+def quoted(text: object) -> str:
+    """Return any text as a value in Hydra's grammar."""
+    return QuotedString(str(text), Quote.single).with_quotes()
+
+
+def parse_override(text: str) -> Override:
+    """Read one KEY=VALUE in Hydra's grammar."""
+    with plain_errors(f"{text} cannot be read"):
+        return OverridesParser.create().parse_overrides([text])[0]
+
+
 @contextmanager
-def plain_errors(subject: str) -> Iterator[None]:
-    """Turn the errors of Hydra, OmegaConf and YAML into an InputError."""
+def plain_errors(subject: str, *others: type[Exception]) -> Iterator[None]:
+    """Turn the errors of Hydra, OmegaConf and YAML, and any others, into an InputError."""
+    known = (HydraException, OmegaConfBaseException, yaml.YAMLError, UnicodeDecodeError, *others)
     try:
         yield
-    except (HydraException, OmegaConfBaseException, yaml.YAMLError, UnicodeDecodeError) as error:
+    except known as error:
         text = str(error).split("Config search path")[0].split("See https")[0]
         raise InputError(f"{subject}: {' '.join(text.split())}") from None
 
@@ -66,7 +85,9 @@ class Arguments:
             raise InputError(f"--config-dir {config_dir} is not a folder")
         overrides, output_dir = [], None
         for override in given.overrides:
-            key, _, value = override.partition("=")
+            key, equals, value = override.partition("=")
+            if not equals or key.startswith("~"):
+                raise InputError(f"{override} is not a setting: write KEY=VALUE, such as seed=1")
             if key.lstrip("+") != "output_dir":
                 overrides.append(override)
                 continue
@@ -75,7 +96,10 @@ class Arguments:
             if value.strip() in ("", "null"):
                 raise InputError("output_dir must name a folder")
             output_dir = Path(value).expanduser()
-        return cls(command, tuple(overrides), config_dir, output_dir)
+        arguments = cls(command, tuple(overrides), config_dir, output_dir)
+        for group in ("problem", "solver"):  # an experiment reaches these without naming them
+            arguments.options(group)
+        return arguments
 
     def shell(self, overrides: Iterable[str] | None = None) -> str:
         """Return the command as a user would type it, with these overrides or else its own."""
@@ -87,8 +111,8 @@ class Arguments:
         """Return the overrides that let Hydra find the user's files."""
         if not self.config_dir:
             return []
-        address = QuotedString(f"file://{self.config_dir.resolve()}", Quote.single)
-        return [f"hydra.searchpath=[{address.with_quotes()}]"]
+        address = quoted(f"file://{self.config_dir.resolve()}")
+        return [f"hydra.searchpath=[{address}]"]
 
     def compose(self, name: str, overrides: Iterable[str] = ()) -> DictConfig:
         """Compose lqk's configuration `name`, with the user's folder on the search path."""

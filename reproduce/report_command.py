@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -18,7 +17,5 @@ def main(args: Sequence[str]) -> int:
     from lqk.reports.render import redraw
 
     errors = redraw(folder)
-    for name, error in errors.items():
-        print(f"Figure {name} could not be drawn: {error}", file=sys.stderr)
     print(folder / "index.html")
     return int(bool(errors))

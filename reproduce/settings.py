@@ -13,17 +13,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import DictConfig, OmegaConf
 
 from lqk import checks
 from lqk.checks import InputError
 from lqk.reports.spec import file_name
 
-from .configuration import Arguments, plain_errors, suggestion
+from .configuration import Arguments, parse_override, plain_errors, require, suggestion
 
 # These names mean the same in every experiment, so a bad value is refused before any work.
-_SHARED: dict[str, Callable[[str, Any], Any]] = {
+SHARED: dict[str, Callable[[str, Any], Any]] = {
     "seed": partial(checks.count, least=0, most=2**32 - 1),
     "workers": partial(checks.count, most=256),
     "k": checks.positive,
@@ -78,6 +77,14 @@ def leaves(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str,
             yield f"{prefix}{key}", value
 
 
+def readable(settings: Mapping[str, Any]) -> dict[str, str]:
+    """Return the settings as a page lists them."""
+    return {
+        path.removesuffix("._target_"): "null" if value is None else str(value)
+        for path, value in leaves(settings)
+    }
+
+
 def plan(arguments: Arguments) -> Plan:
     """Compose the chosen experiments and apply the overrides, or raise InputError."""
     overrides = [_parse(text) for text in arguments.overrides]
@@ -85,8 +92,7 @@ def plan(arguments: Arguments) -> Plan:
     overrides = [o for o in overrides if o.key != "experiment"]
     available = arguments.options("experiment")
     for name in chosen:
-        if name not in (*available, "default", "all"):
-            raise InputError(f"there is no experiment {name}: {suggestion(name, available)}")
+        require("experiment", name, [*available, "default", "all"])
     names = available if {"default", "all"} & set(chosen) else list(dict.fromkeys(chosen))
     config = _compose(arguments, names, [])
     defaults = _resolve(config)
@@ -97,9 +103,7 @@ def plan(arguments: Arguments) -> Plan:
     used: dict[str, list[str]] = {name: [] for name in names}
     swaps = []
     for override in filter(_swaps_solver, overrides):
-        if override.value not in (options := arguments.options("solver")):
-            hint = suggestion(str(override.value), options)
-            raise InputError(f"there is no solver {override.value}: {hint}")
+        require("solver", override.value, arguments.options("solver"))
         keys = {name: list(_own(defaults[name])) for name in names}
         if not (found := matches(override.key, keys)):
             raise _unknown(override.key, keys)
@@ -113,7 +117,7 @@ def plan(arguments: Arguments) -> Plan:
     OmegaConf.set_struct(config, False)
     for override in overrides:
         if override.key in _RUN:
-            config[override.key] = _SHARED[override.key](override.key, override.value)
+            config[override.key] = SHARED[override.key](override.key, override.value)
         if not _swaps_solver(override):
             reached = _apply(override, config, settings)
             for name in names if override.key == "seed" else reached:
@@ -137,10 +141,7 @@ def _swaps_solver(override: _Override) -> bool:
 
 
 def _parse(text: str) -> _Override:
-    if "=" not in text or text.startswith("~"):
-        raise InputError(f"{text} is not a setting: write KEY=VALUE, such as experiment=example5")
-    with plain_errors(f"{text} cannot be read"):
-        parsed = OverridesParser.create().parse_overrides([text])[0]
+    parsed = parse_override(text)
     key = parsed.key_or_group
     if key == "experiment":
         names = text.partition("=")[2].strip("[]").split(",")
@@ -230,8 +231,8 @@ def checked(key: str, value: Any, default: Any) -> Any:
         return [checked(key, item, like) for item in items]
     if isinstance(default, bool) and not isinstance(value, bool):
         raise InputError(f"{key} must be true or false; received {value!r}")
-    if name in _SHARED:
-        return _SHARED[name](key, value)
+    if name in SHARED:
+        value = SHARED[name](key, value)
     numeric = isinstance(default, int | float) and not isinstance(default, bool)
     if (numeric and value is not None) or (isinstance(value, float) and not math.isfinite(value)):
         number = checks.number(key, value)

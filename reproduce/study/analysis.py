@@ -48,6 +48,7 @@ def run_table(study: Study, records: Mapping[Run, Record]) -> pd.DataFrame:
             "tuned": run.traced,
             "message": record["message"],
             **{name: record.get(name, np.nan) for name in _EXTRAS},
+            "swept": record.get("takes_rate", True) or study.solvers[run.solver].uses("rate"),
         }
         for run, record in records.items()
     )
@@ -137,10 +138,13 @@ def by_rate(study: Study, results: pd.DataFrame) -> pd.DataFrame:
 
 
 def targets(study: Study, results: pd.DataFrame, history: pd.DataFrame) -> pd.DataFrame:
-    """Return Moré and Wild's target for each problem, seed and tolerance."""
+    """Return Moré and Wild's target for each problem, seed and tolerance.
+
+    Where no solver improves on the start there is none (NaN), or all would meet it for free.
+    """
     start = history[history.iterations == 0].groupby(["problem", "seed"]).score.first()
     best = results[results.tuned].groupby(["problem", "seed"]).score.min().reindex(start.index)
-    best = np.minimum(best, start)
+    best = best.where(best < start)
     parts = [
         (best + tolerance * (start - best)).to_frame("target").assign(tolerance=tolerance)
         for tolerance in study.tolerances

@@ -68,13 +68,10 @@ def main(args: Sequence[str]) -> int:
         )
         config = OmegaConf.to_yaml(study.settings())
         folder.write_run(stage, folder.Run(report, tables, facts), config)
-        print("Drawing the figures", file=sys.stderr, flush=True)
         undrawn = render(stage, stage, study.workers)
         if not facts["incomplete"]:
             shutil.rmtree(sweep.scratch, ignore_errors=True)
 
-    for name, error in undrawn.items():
-        print(f"FAILED figure {name}: {error}", file=sys.stderr)
     for row in tables["crashes"].itertuples():
         where = f"{row.solver} on {row.problem}, {row.crashed} runs"
         print(f"CRASHED {where}: {row.message}", file=sys.stderr)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Iterable, Iterator, Sequence, Sized
 
 import numpy as np
 import pandas as pd
 
 from .analysis import ROUNDING, quantile
+
+TIMING_NOISE = 0.1
 
 
 def percent(share: float) -> str:
@@ -40,20 +42,29 @@ def medians(results: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=columns.split(","))
 
 
-def _criteria(runs: pd.DataFrame, work: pd.DataFrame) -> Iterator[tuple[str, int, pd.Series]]:
-    """Yield a problem's criteria, each with its sign (1: less is better) and the solvers' marks."""
+def _criteria(
+    runs: pd.DataFrame, work: pd.DataFrame, checkpoints: Sequence[float]
+) -> Iterator[tuple[str, int, float, pd.Series]]:
+    """Yield a problem's criteria.
+
+    Each has its sign (1: less is better), the share within which marks tie, and the solvers' marks.
+    """
 
     def median(table: pd.DataFrame, column: str) -> pd.Series:
         return table.groupby("solver", sort=False)[column].agg(quantile)
 
     tuned = runs[runs.tuned]
-    yield "lowest sample cost", 1, median(tuned, "cost")
+    yield "lowest sample cost", 1, ROUNDING, median(tuned, "cost")
+    grain = 0.0
     if runs.true_cost.count():
-        yield "lowest true cost", 1, median(tuned, "score")
+        yield "lowest true cost", 1, ROUNDING, median(tuned, "score")
+        # A true cost is seen just after each checkpoint; by how little is chance.
+        grain = (checkpoints[1] / checkpoints[0]) ** 0.5 - 1
     for tolerance, cases in work.groupby("tolerance", sort=False):
         goal = f"the {percent(1 - tolerance)} target"
-        yield f"fewest passes to {goal}", 1, median(cases, "passes")
-        yield f"fewest seconds to {goal}", 1, median(cases, "seconds")
+        yield f"fewest passes to {goal}", 1, grain, median(cases, "passes")
+        yield f"fewest seconds to {goal}", 1, TIMING_NOISE, median(cases, "seconds")
+    runs = runs[~runs.solver.isin(runs.solver[~runs.swept])]
     if runs.rate.nunique() > 1 and len(work):
         loosest = work[work.tolerance == work.tolerance.max()]
         marks = runs.assign(
@@ -62,26 +73,30 @@ def _criteria(runs: pd.DataFrame, work: pd.DataFrame) -> Iterator[tuple[str, int
         )
         shares = marks.groupby(["solver", "rate"], sort=False)[["met", "steady"]].mean()
         goal = f"the {percent(1 - loosest.tolerance.iloc[0])} target"
-        yield f"most rates that meet {goal}", -1, _count(shares.met > 0.5)
-        yield "most rates with no increase", -1, _count(shares.steady == 1)
+        yield f"most rates that meet {goal}", -1, 0, _count(shares.met > 0.5)
+        yield "most rates with no increase", -1, 0, _count(shares.steady == 1)
 
 
 def _count(holds: pd.Series) -> pd.Series:
     return holds.groupby(level="solver", sort=False).sum().astype(float)
 
 
-def winners(results: pd.DataFrame, work: pd.DataFrame) -> pd.DataFrame:
+def winners(
+    results: pd.DataFrame, work: pd.DataFrame, checkpoints: Sequence[float]
+) -> pd.DataFrame:
     """Return the winners by each criterion, and how the first solver fares."""
     rows, first = [], results.solver.iloc[0]
     for problem, runs in results.groupby("problem", sort=False):
-        for criterion, sign, marks in _criteria(runs, work[work.problem == problem]):
+        own = work[work.problem == problem]
+        for criterion, sign, slack, marks in _criteria(runs, own, checkpoints):
             best = (sign * marks).min()
             if not np.isfinite(best) or (sign < 0 and best == 0):
                 rows.append([problem, criterion, "none", np.nan, np.nan, ""])
                 continue
-            top = list(marks.index[sign * marks <= best + ROUNDING * abs(best)])
+            top = list(marks.index[sign * marks <= best + slack * abs(best)])
             outcome = "loses" if first not in top else "wins" if len(top) == 1 else "ties"
-            rows.append([problem, criterion, listing(top), sign * best, marks[first], outcome])
+            verdict = [marks[first], outcome] if first in marks else [np.nan, ""]
+            rows.append([problem, criterion, listing(top), sign * best, *verdict])
     columns = ["problem", "criterion", "winner", "best", f"by {first}", "outcome"]
     return pd.DataFrame(rows, columns=columns)
 
@@ -95,7 +110,7 @@ def sentences(
         if (results.status[results.problem == problem] == "crashed").all():
             yield f"On {problem}, every run crashed."
             continue
-        parts = [f"On {problem}:"]
+        parts = [f"On {problem}, by medians over the seeds:"]
         for outcome, verb in (("wins", "wins on"), ("ties", "ties for")):
             if len(criteria := rows.criterion[rows.outcome == outcome]):
                 parts.append(f"{first} {verb} {listing(criteria)}.")
@@ -103,10 +118,16 @@ def sentences(
         if lost := "; ".join(f"to {winner} on {listing(criteria)}" for winner, criteria in losses):
             parts.append(f"{first} loses {lost}.")
         pairs = differences[differences.problem == problem]
-        said = {"higher": "above it", "lower": "below it", "equal": "equal to it"}
+        said = {
+            "higher": "above it",
+            "lower": "below it",
+            "equal": "equal to it",
+            "not clear": "neither clearly above nor clearly below it",
+            "some runs lost": "with no verdict, as runs on one side diverged or crashed",
+        }
         clauses = [
             f"{listing(solvers)} end{'s' * (len(solvers) == 1)} {words}"
-            for verdict, words in {**said, "not clear": "too near to tell"}.items()
+            for verdict, words in said.items()
             if len(solvers := pairs.solver[pairs.verdict == verdict])
         ]
         if clauses:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import signal
 import sys
+import textwrap
 import threading
 import time
 from contextlib import nullcontext
@@ -66,7 +67,7 @@ class Task:
                     bench = bench or Bench(recipe)
                     record = bench.measure(recipe)
                 except (Exception, SystemExit) as error:
-                    self.crashes.put(key, crash(short_traceback(error)))
+                    self.crashes.put(key, crash(_summary(error), short_traceback(error)))
                     crashed += 1
                 else:
                     self.cache.put(key, {**record, "files": dict(files), "cpu": machine})
@@ -74,9 +75,13 @@ class Task:
         print(f"  {problem}, {solver}, seed {seed}: {outcome}", file=sys.stderr, flush=True)
 
 
-def crash(error: str) -> Record:
+def crash(message: str, details: str = "") -> Record:
     """Return the record of a run that gave no result."""
-    return {"status": "crashed", "message": error.strip().splitlines()[-1], "error": error}
+    return {"status": "crashed", "message": message, "error": details or message}
+
+
+def _summary(error: BaseException) -> str:
+    return textwrap.shorten(f"{type(error).__name__}: {error}", 300, placeholder=" …")
 
 
 @cache

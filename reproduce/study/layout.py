@@ -5,21 +5,20 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from lqk.reports.spec import Report, Section
 
-from ..settings import leaves
+from ..settings import leaves, readable
 from . import analysis, findings
 from .cache import Record
 from .charts import Charts, Tables
 from .findings import counted, listing, percent
 from .plan import Run, Study
 
-_PRIVATE = ["start_cost", "passes_to_settle", "score"]
+_PRIVATE = ["start_cost", "passes_to_settle", "score", "swept"]
 
 
 def describe(
@@ -31,8 +30,8 @@ def describe(
     trials = analysis.run_table(study, tuning) if tuning else results[:0]
     tables = {
         "results": results.drop(columns=_PRIVATE),
-        "tuning": trials.drop(columns="tuned"),
-        "winners": findings.winners(results, work),
+        "tuning": trials.drop(columns=["tuned", "swept"]),
+        "winners": findings.winners(results, work, study.checkpoint_passes()),
         "medians": findings.medians(results),
         "paired": analysis.paired(study, results),
         "crashes": findings.troubles(pd.concat([results, trials])),
@@ -85,8 +84,14 @@ class _Page:
     def summary(self, results: pd.DataFrame) -> Section:
         won, medians = self.tables["winners"], self.tables["medians"]
         notes = list(findings.sentences(results, won, self.tables["paired"], self.study.confidence))
-        rates = self.study.rates
-        if len(rates) > 1 and len(edge := medians[medians.rate.isin([rates[0], rates[-1]])]):
+        rates, fixed = self.study.rates, results.solver[~results.swept].unique()
+        if len(fixed):
+            notes.append(
+                f"The swept rate does not reach {listing(fixed)}: no rate is tuned there, or "
+                "counted below. To sweep an argument, set it to ${rate} in the solver's file."
+            )
+        tuned = medians[medians["sample cost"].notna() & ~medians.solver.isin(fixed)]
+        if len(rates) > 1 and len(edge := tuned[tuned.rate.isin([rates[0], rates[-1]])]):
             cases = listing(f"{row.solver} on {row.problem}" for row in edge.itertuples())
             notes.append(f"The tuned rate is at an end of the grid for {cases}.")
         if len(failed := results[results.status == "failed"]):
@@ -96,7 +101,8 @@ class _Page:
             )
         show = {
             "winners": "Who wins where, by medians over the seeds. A target is a share of the best "
-            "decrease that any tuned solver ends with; inf or none means that it is not met.",
+            "decrease that any tuned solver ends with; inf or none means that it is not met. "
+            f"Times within {percent(findings.TIMING_NOISE)} tie, as do passes to one checkpoint.",
             "medians": "Each solver at its tuned rate: medians over the seeds.",
         }
         if len(self.solvers) > 1:
@@ -114,8 +120,10 @@ class _Page:
         plain = re.fullmatch(r"[a-z0-9_]+", name)
         slug = name if plain else f"problem-{list(self.study.problems).index(name) + 1}"
         runs = results[(results.problem == entry.label) & (results.status != "crashed")]
-        chance = "Each seed draws other samples." if entry.uses("seed") else "Seeds change nothing."
-        if self.study.start_norm and not entry.uses("seed"):
+        chance = "Every seed begins at the problem's start."
+        if entry.uses("seed"):
+            chance = "Each seed draws other samples."
+        elif self.study.start_norm:
             chance = "Seed 0 begins at the problem's start, and each other seed at random near it."
         return Section(
             f"on-{slug}",
@@ -124,7 +132,7 @@ class _Page:
             notes=[chance if len(runs) else "Every run crashed."],
             figures=self.charts.of_problem(slug, entry.label, runs) if len(runs) else [],
             data=["curves", "rates", "functions"],
-            settings=_flat(entry.settings),
+            settings=readable(entry.settings),
         )
 
     def profiles(self) -> Section:
@@ -166,9 +174,5 @@ class _Page:
             part="All problems",
             notes=notes,
             data=["tuning"],
-            settings=_flat(settings),
+            settings=readable(settings),
         )
-
-
-def _flat(settings: Mapping[str, Any]) -> dict[str, str]:
-    return {path: "null" if value is None else str(value) for path, value in leaves(settings)}

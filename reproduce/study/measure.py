@@ -21,6 +21,7 @@ from lqk.rkhs import Function
 
 from ..running import bind
 from .cache import Record
+from .sources import foreign_packages
 
 Recipe = Mapping[str, Any]
 
@@ -32,6 +33,7 @@ _PLOTTED_POINTS = 300
 
 def make_problem(recipe: Recipe) -> Objective:
     """Call the problem's `_target_`."""
+    _seed_globals(recipe["seed"])
     problem = bind(recipe["problem"], nested=True)()
     if not isinstance(problem, Objective):
         raise InputError(f"_target_ must return an lqk.Problem or lqk.Team; received {problem!r}")
@@ -41,17 +43,28 @@ def make_problem(recipe: Recipe) -> Objective:
 def make_solver(recipe: Recipe) -> Solver:
     """Call the solver's `_target_`, with the swept rate if it takes one."""
     make = bind(recipe["solver"], nested=True)
-    taken = inspect.signature(make).parameters
-    takes_rate = "rate" in taken or any(p.kind is p.VAR_KEYWORD for p in taken.values())
-    return make(rate=recipe["rate"]) if takes_rate and recipe["rate"] is not None else make()
+    return make(rate=recipe["rate"]) if _takes_rate(recipe) else make()
+
+
+def _takes_rate(recipe: Recipe) -> bool:
+    taken = inspect.signature(bind(recipe["solver"], nested=True)).parameters
+    named = "rate" in taken or any(p.kind is p.VAR_KEYWORD for p in taken.values())
+    return named and recipe["rate"] is not None
 
 
 class Bench:
     """One problem at one seed, with the start that every solver and rate shares."""
 
     def __init__(self, recipe: Recipe) -> None:
-        _seed_globals(recipe["seed"])
         self.problem = make_problem(recipe)
+        # Each solver's job builds the problem for itself, so it must come out the same each time.
+        if foreign_packages(recipe["problem"]) and not math.isclose(
+            _fingerprint(self.problem), _fingerprint(make_problem(recipe)), rel_tol=1e-9
+        ):
+            raise InputError(
+                "the problem differs each time that it is built, so solvers cannot be compared on "
+                "it: give it `seed: ${seed}`, and draw its random numbers from that"
+            )
         self.start = self._random_start(recipe) if recipe["start_norm"] else None
         self.warm = False
 
@@ -86,6 +99,7 @@ class Bench:
             "seconds": seconds[-1],
             "increases": int(rises.sum()) + overflowed,
             "message": message,
+            "takes_rate": _takes_rate(recipe),
             "start_cost": costs[0],
             "passes_to_settle": int(passes[unsettled[-1] + 1 if len(unsettled) else 0]),
         }
@@ -146,7 +160,7 @@ class _Watch:
         self.budget, self.blow_up = recipe["passes"], recipe["blow_up"]
         self.rows: list[tuple[float, int, float]] = []
         self.kept: dict[int, tuple[Function, ...]] = {}
-        self.due = np.geomspace(min(10, self.budget), self.budget, recipe["checkpoints"]).tolist()
+        self.due = recipe["checkpoints"]
         self.seconds, self.lowest, self.clock = 0.0, math.inf, _CLOCKS[recipe["clock"]]
         self.resumed = self.clock()
 
@@ -164,6 +178,13 @@ class _Watch:
         if iterate.cost - first > self.blow_up * (max(abs(first), first - self.lowest) or 1):
             raise StopIteration
         self.resumed = self.clock()
+
+
+def _fingerprint(problem: Objective) -> float:
+    """A number that other draws would change, in the losses or in the points."""
+    first = problem.start()
+    parts = [abs(first.cost), *(np.abs(points).mean() for points in first.evaluation.points)]
+    return math.prod(part for part in parts if 0 < part < math.inf)
 
 
 def _seed_globals(seed: int) -> None:

@@ -9,16 +9,16 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Quote, QuotedString
+import numpy as np
+from hydra.core.override_parser.types import QuotedString
 from omegaconf import DictConfig, OmegaConf
 
 from lqk import checks
 from lqk.checks import InputError
 from lqk.reports.workers import default_workers
 
-from ..configuration import Arguments, plain_errors, suggestion
-from ..settings import checked, leaves, matches
+from ..configuration import Arguments, parse_override, plain_errors, quoted, require, suggestion
+from ..settings import SHARED, checked, leaves, matches
 
 MAX_RUNS = 200_000
 _PLURALS = ("problem", "solver", "rate", "seed", "tuning_seed", "tolerance")
@@ -38,13 +38,12 @@ def _clock(name: str, value: object) -> object:
     return value
 
 
-_seed = partial(checks.count, least=0, most=2**32 - 1)
 _LISTS: dict[str, Callable[[str, Any], Any]] = {
     "problems": lambda _, value: str(value),
     "solvers": lambda _, value: str(value),
     "rates": checks.positive,
-    "seeds": _seed,
-    "tuning_seeds": _seed,
+    "seeds": SHARED["seed"],
+    "tuning_seeds": SHARED["seed"],
     "tolerances": _share,
     "quantiles": partial(_share, ends=True),
 }
@@ -56,7 +55,7 @@ _SINGLES: dict[str, Callable[[str, Any], Any]] = {
     "checkpoints": partial(checks.count, least=2, most=10_000),
     "clock": _clock,
     "confidence": _share,
-    "workers": lambda name, n: default_workers() if n is None else checks.count(name, n, most=256),
+    "workers": lambda name, n: default_workers() if n is None else SHARED["workers"](name, n),
 }
 
 
@@ -123,6 +122,10 @@ class Study:
             for rate in self.rates
         ]
 
+    def checkpoint_passes(self) -> list[float]:
+        """Return the counts of passes after which a traced run's true cost is taken."""
+        return np.geomspace(min(10, self.passes), self.passes, self.checkpoints).tolist()
+
     def recipe(self, run: Run) -> dict[str, Any]:
         """Return every setting on which a run's result depends."""
         problem, solver = self.problems[run.problem], self.solvers[run.solver]
@@ -133,7 +136,7 @@ class Study:
             "rate": None if fixed else run.rate,
             "seed": run.seed,
             "start_norm": 0 if problem.uses("seed") or run.seed == 0 else self.start_norm,
-            "checkpoints": self.checkpoints if run.traced else 0,
+            "checkpoints": self.checkpoint_passes() if run.traced else [],
             **{name: getattr(self, name) for name in ("passes", "iterations", "blow_up", "clock")},
         }
 
@@ -145,30 +148,22 @@ class Study:
         return shown
 
 
-def quoted(text: object) -> str:
-    """Return any text as a value in Hydra's grammar."""
-    return QuotedString(str(text), Quote.single).with_quotes()
-
-
 def plan(arguments: Arguments) -> Study:
     """Compose the study and apply the overrides, or raise InputError."""
     own, others = {}, []
     launch: list[str] = []
     presets: list[str] = []
     for text in arguments.overrides:
-        key, equals, value = text.partition("=")
-        if not equals or key.startswith("~"):
-            raise InputError(f"{text} is not a setting: write KEY=VALUE, such as problem=example5")
+        key, _, value = text.partition("=")
         name = key.lstrip("+").removeprefix("hydra/")
         name += "s" * (name in _PLURALS)
         if name in _GROUPS:
-            if value not in (options := arguments.options(name)):
-                raise InputError(f"there is no {name} {value}: {suggestion(value, options)}")
+            require(name, value, arguments.options(name))
             (launch if name == "launcher" else presets).append(f"{name}={quoted(value)}")
         elif name.startswith("hydra."):
             launch.append(text)
         elif name in _LISTS or name in _SINGLES:
-            own[name] = _value(text, many=name in _LISTS), key.startswith("+")
+            own[name] = _value(text, many=name in _LISTS), key.count("+") == 1  # ++ sets
         else:
             others.append(text)
 
@@ -194,13 +189,13 @@ def plan(arguments: Arguments) -> Study:
 
 def _value(text: str, *, many: bool = False) -> Any:
     """Read an override's value. A list may be written as a sweep: `1,2` or `range(5)`."""
-    with plain_errors(f"{text} cannot be read"):
-        parsed = OverridesParser.create().parse_overrides([text])[0]
-        if not parsed.is_sweep_override():
-            value = parsed.value()
-            return [value] if many and not isinstance(value, list) else value
-        if not many:
-            raise InputError(f"{parsed.key_or_group} takes one value; received {text}")
+    parsed = parse_override(text)
+    if not parsed.is_sweep_override():
+        value = parsed.value()
+        return [value] if many and not isinstance(value, list) else value
+    if not many:
+        raise InputError(f"{parsed.key_or_group} takes one value; received {text}")
+    with plain_errors(f"{text} cannot be read", ValueError):
         swept = islice(parsed.sweep_iterator(), MAX_RUNS + 1)
         return [item.text if isinstance(item, QuotedString) else item for item in swept]
 
@@ -211,8 +206,7 @@ def _entries(arguments: Arguments, group: str, chosen: Sequence[str]) -> dict[st
     words = {"all": [*ours, *available], "yours": [name for name in available if name not in ours]}
     entries = {}
     for name in dict.fromkeys(name for word in chosen for name in words.get(word, [word])):
-        if name not in available:
-            raise InputError(f"there is no {group} {name}: {suggestion(name, available)}")
+        require(group, name, available)
         node = arguments.compose("compare", [f"+{group}@entry={quoted(name)}"]).get("entry")
         if not isinstance(node, DictConfig) or not isinstance(node.get("_target_"), str):
             raise InputError(f"{group} {name} has no _target_, the class or function to call")

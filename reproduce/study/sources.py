@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import hashlib
 import importlib
+import inspect
 import os
 import sys
 import sysconfig
@@ -16,6 +17,7 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from importlib import machinery, metadata, util
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import lqk
@@ -79,7 +81,7 @@ class _Reads:
         self.active = False
         specs = [util.find_spec(name) for name in ("lqk", "lqk.reports", "lqk.conf", *_LIBRARIES)]
         folders = [Path(spec.origin).parent for spec in specs if spec and spec.origin]
-        self.known = [*folders, _REPRODUCE, *map(Path, ("/proc", "/sys", "/dev", "/etc"))]
+        self.known = [*folders, _REPRODUCE, *map(Path, ("/proc", "/sys", "/etc"))]
         self.standard = Path(sysconfig.get_path("stdlib"))
         sys.addaudithook(self)
 
@@ -121,35 +123,41 @@ def _is_installed(path: Path) -> bool:
 def watching(import_paths: Sequence[str]) -> Iterator[Digests]:
     """Make the user's folders importable, and yield the growing record of the files read.
 
-    Afterwards their modules are unloaded, so that the next job of this process imports its own
-    afresh and does not depend on this one's. An installed package stays loaded, and on the record.
+    Their modules are imported afresh, even if the caller has loaded them, and unloaded afterwards,
+    so that the record is this job's alone. An installed package stays loaded, and on the record.
     """
-    reads, loaded = _reads(), set(sys.modules)
+    reads, folders = _reads(), tuple(path.rstrip(os.sep) + os.sep for path in import_paths)
     extend_import_path(import_paths)
     importlib.invalidate_caches()
 
     def is_local(name: str) -> bool:
-        path = Path(name)
-        within = any(map(path.is_relative_to, import_paths))
-        return within and reads.is_users(path) and not _is_installed(path)
+        if not name.startswith(folders):  # as text, since every loaded module is tried
+            return False
+        return not _is_installed(Path(name)) and reads.is_users(Path(name))
 
+    def unload() -> dict[str, ModuleType]:
+        names = [
+            n for n, module in sys.modules.copy().items() if any(map(is_local, _places(module)))
+        ]
+        return {name: sys.modules.pop(name) for name in names if name != "__main__"}
+
+    callers = unload()
     reads.active = True
     try:
         yield reads.files
     finally:
         reads.active = False
-        specs = {n: getattr(sys.modules[n], "__spec__", None) for n in set(sys.modules) - loaded}
-        local = {
-            name: spec for name, spec in specs.items() if spec and any(map(is_local, _places(spec)))
-        }
-        for name, spec in local.items():
-            del sys.modules[name]
-            if spec.cached:  # Python trusts bytecode after an edit that keeps the size and second
+        for module in unload().values():
+            # Python trusts bytecode after an edit that keeps the size and second.
+            if module.__spec__ and module.__spec__.cached:
                 with suppress(OSError):
-                    Path(spec.cached).unlink()
+                    Path(module.__spec__.cached).unlink()
+        sys.modules.update(callers)
         for name in list(filter(is_local, reads.files)):
             del reads.files[name]
 
 
-def _places(spec: machinery.ModuleSpec) -> list[str]:
+def _places(module: ModuleType) -> list[str]:
+    if (spec := inspect.getattr_static(module, "__spec__", None)) is None:  # wakes no lazy module
+        return []
     return [spec.origin] if spec.origin else list(spec.submodule_search_locations or ())

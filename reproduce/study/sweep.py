@@ -21,10 +21,10 @@ from hydra.types import HydraContext
 
 from lqk.checks import InputError
 
-from ..configuration import Arguments, plain_errors
+from ..configuration import Arguments, plain_errors, quoted
 from .cache import Record, Store, key
 from .job import Task, crash
-from .plan import Run, Study, quoted
+from .plan import Run, Study
 from .sources import foreign_packages, own_code
 
 _DIED = "Its process died, or was ended for its time or memory."

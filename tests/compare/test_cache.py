@@ -1,3 +1,4 @@
+import importlib.util
 import os
 import shutil
 import sys
@@ -45,6 +46,19 @@ def test_an_edit_repeats_that_solvers_runs_and_no_others(workspace, monkeypatch,
     assert costs(workspace).scaled > costs(workspace).gradient_descent
 
 
+def test_a_module_that_the_caller_has_loaded_is_still_followed(workspace, monkeypatch):
+    loaded = importlib.util.module_from_spec(
+        importlib.util.spec_from_file_location("toy_helper", workspace.mine / "toy_helper.py")
+    )
+    loaded.FACTOR = 1.0
+    monkeypatch.setitem(sys.modules, "toy_helper", loaded)
+    workspace.compare("rate=1")
+    workspace.edit("toy_helper.py", "1.0", "0.5")
+    workspace.compare("rate=1")
+    assert costs(workspace).scaled != costs(workspace).gradient_descent
+    assert sys.modules["toy_helper"] is loaded
+
+
 def test_a_module_of_the_same_name_elsewhere_is_another_solver(workspace, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr("sys.path", list(sys.path))
@@ -87,7 +101,10 @@ def test_a_damaged_record_is_made_again(workspace):
 def test_a_crash_is_marked_spares_the_rest_and_is_never_cached(workspace, capsys):
     (workspace.root / "raise").touch()
     assert workspace.compare() == 1
-    assert "CRASHED scaled on fit, 2 runs: RuntimeError" in capsys.readouterr().err
+    assert (
+        "CRASHED scaled on fit, 2 runs: RuntimeError: <i>no luck</i> today"
+        in capsys.readouterr().err
+    )
     results = workspace.tables["results"]
     crashed = (results.solver == "scaled") & (results.rate == 2)
     assert ((results.status == "crashed") == crashed).all()

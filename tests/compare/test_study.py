@@ -8,7 +8,7 @@ import lqk
 from lqk.problems import example5
 from lqk.reproduce.cli import main
 from lqk.reproduce.configuration import Arguments
-from lqk.reproduce.study import analysis
+from lqk.reproduce.study import analysis, findings
 from lqk.reproduce.study.plan import plan
 
 
@@ -94,6 +94,60 @@ def test_the_summary_follows_the_data(workspace):
     assert workspace.tables["winners"].outcome[0] == "wins"
 
 
+def test_a_problem_that_ignores_the_seed_for_its_draws_is_not_compared(workspace, capsys):
+    workspace.edit("toy_fit.py", "default_rng(seed)", "default_rng()")
+    assert workspace.compare("rate=1") == 1
+    assert "differs each time" in capsys.readouterr().err
+    assert set(workspace.tables["results"].status) == {"crashed"}
+
+
+def test_a_solver_that_takes_no_rate_wins_nothing_for_its_rates(workspace):
+    (workspace.mine / "solver" / "fixed.yaml").write_text(
+        "_target_: lqk.GradientDescent\nrate: {_target_: lqk.cycle, _args_: [0.5]}"
+    )
+    assert workspace.compare("solver=fixed,gradient_descent", "rate=0.5,2,1000") == 0
+    won = workspace.tables["winners"].set_index("criterion")
+    assert won.winner["most rates with no increase"] == "gradient_descent"
+    page = (workspace.out / "report.json").read_text()
+    assert "The swept rate does not reach fixed" in page
+    assert "fixed on fit" not in page  # as tuned to an end of the grid
+
+
+def test_a_solver_that_diverges_is_not_left_out_of_the_summary(workspace):
+    workspace.compare("rate=1", "gain=1000", "seed=0,1")
+    assert "scaled ends with no verdict" in (workspace.out / "report.json").read_text()
+
+
+def test_nobody_wins_by_less_than_can_be_measured():
+    solvers = {"problem": "p", "solver": list("abc"), "seed": 0}
+    results = pd.DataFrame(solvers).assign(
+        rate=1.0, tuned=True, swept=True, cost=1.0, true_cost=1.0, score=1.0
+    )
+    work = pd.DataFrame(solvers).assign(tolerance=0.1, passes=[103, 101, 121], seconds=[1.05, 1, 2])
+    won = findings.winners(results, work, [100, 120])
+    assert won.winner.to_list()[2:] == ["a and b", "a and b"]
+    exact = findings.winners(results.assign(true_cost=np.nan), work, [100, 120])
+    assert exact.winner[1] == "b"
+
+
+def test_nobody_meets_a_target_where_nobody_descends(workspace):
+    assert workspace.compare("rate=1000") == 0
+    won = workspace.tables["winners"]
+    assert set(won.winner[won.criterion.str.contains("target")]) == {"none"}
+    assert (workspace.tables["profiles"].share == 0).all()
+
+
+def test_one_plus_adds_to_a_list_and_two_replace_it():
+    assert planned("solver=adam", "+seed=7").seeds == [0, 1, 2, 3, 4, 7]
+    assert planned("solver=adam", "++seed=7").seeds == [7]
+
+
+def test_a_whole_setting_stays_whole(workspace):
+    workspace.edit("solver/scaled.yaml", "gain: 1.0", "k: 2")
+    study = planned("solver=scaled", "k=3", config_dir=workspace.mine)
+    assert repr(study.solvers["scaled"].settings["k"]) == "3"
+
+
 def test_profiles_match_a_case_worked_by_hand():
     work = pd.DataFrame(
         {"problem": "p", "tolerance": 0.1, "seconds": 1.0, "solver": list("ababab")}
@@ -152,6 +206,7 @@ def test_a_file_may_place_the_swept_rate_itself(workspace):
         ("rate=1,-1", "rates must be positive"),
         ("seed=9", "both seeds and tuning_seeds"),
         ("seed=range(10,1000000000)", "number of runs"),
+        ("seed=range(0,3,0)", "cannot be read"),
         ("passes=1,2", "takes one value"),
         ("scaled.rate=2", "the sweep sets"),
         ("launcher=pbs", "no launcher pbs"),

@@ -109,6 +109,13 @@ def test_a_bad_setting_gets_one_line(reproduce, out, capsys, override, message):
     assert not (out / "index.html").exists()
 
 
+def test_a_file_that_would_be_ignored_for_its_name_is_refused(tmp_path, capsys):
+    (tmp_path / "problem").mkdir()
+    (tmp_path / "problem" / "witsenhausen.yaml").write_text("k: 0.5")
+    assert main(["reproduce", "--config-dir", str(tmp_path), f"output_dir={tmp_path}"]) == 2
+    assert "rename it" in capsys.readouterr().err
+
+
 def test_an_override_reaches_every_experiment_that_has_the_setting():
     experiments = planned("k=0.3", "sigma=4", "n_mc=1e3", "iterations=7")
     assert {"example5", "witsenhausen"} <= set(experiments)

@@ -19,7 +19,7 @@ class Scaled(Cascade):
         import toy_helper  # late, so that only running the solver reveals it
 
         if rate > 1 and Path("raise").exists():
-            raise RuntimeError("<i>no luck</i>")
+            raise RuntimeError("<i>no luck</i>\ntoday")
         if rate > 1 and Path("die").exists():
             os._exit(3)
         if rate > 1 and Path("hang").exists():
