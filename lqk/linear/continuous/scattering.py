@@ -163,6 +163,10 @@ def riccati_sweep(
             values[0, i, j] = start[i, j]
     for k in range(len(transition)):
         coupling = _product(values[k], information[k])
+        for i in range(n if k else 0):
+            # A state that was certain had no rounding to carry, so the probe starts afresh.
+            if values[k - 1, i, i] == 0.0 < values[k, i, i]:
+                stretch = 0.0
         for i in range(n):
             for j in range(n):
                 system[i, j] = coupling[i, j] + (i == j)
