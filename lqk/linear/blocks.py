@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import math
+from functools import cache
 from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from lqk import checks
-from lqk.checks import InputError
+from lqk.checks import Array, InputError
 
-from .system import LinearSystem
+from .system import LinearSystem, from_checked
 
 Pi0 = ArrayLike | Literal["diffuse", "stationary"]
 MAX_ORDER = 8
@@ -47,7 +48,10 @@ def integrated_random_walk(
         The prior, as for `LinearSystem`.
     """
     n = checks.count("order", order, least=0, most=MAX_ORDER) + 1
-    return _companion([0.0] * n, checks.positive("intensity", intensity, or_zero=True), Pi0)
+    walk = _companion([0.0] * n, checks.positive("intensity", intensity, or_zero=True), None)
+    if isinstance(Pi0, str) and Pi0 == "diffuse":
+        return walk
+    return LinearSystem(walk.F, walk.G, walk.H, walk.Q, Pi0=Pi0)
 
 
 def matern(nu: float, length_scale: float, variance: float = 1.0) -> LinearSystem:
@@ -74,7 +78,12 @@ def matern(nu: float, length_scale: float, variance: float = 1.0) -> LinearSyste
         raise InputError(f"length_scale is too far from the unit of time; received {length_scale}")
     intensity = variance * (2 * rate) ** (2 * n - 1) / math.comb(2 * n - 2, n - 1)
     polynomial = [math.comb(n, k) * rate ** (n - k) for k in range(n)]
-    return _companion(polynomial, intensity, "stationary")
+    moments = [variance]  # the variance of each derivative
+    for k in range(1, n):
+        moments.append(moments[-1] * rate * rate * (2 * k - 1) / (2 * n - 1 - 2 * k))
+    signs = (1, 0, -1, 0)
+    stationary = [[signs[(i - j) % 4] * moments[(i + j) // 2] for j in range(n)] for i in range(n)]
+    return _companion(polynomial, intensity, stationary)
 
 
 def damped_oscillator(period: float, damping: float, variance: float = 1.0) -> LinearSystem:
@@ -100,8 +109,23 @@ def damped_oscillator(period: float, damping: float, variance: float = 1.0) -> L
     return _companion([stiffness, friction], 2 * friction * stiffness * variance, stationary)
 
 
-def _companion(polynomial: list[float], intensity: float, prior: Pi0) -> LinearSystem:
+def _companion(
+    polynomial: list[float], intensity: float, stationary: list[list[float]] | None
+) -> LinearSystem:
     """Return ``x⁽ⁿ⁾ + sum_k polynomial[k] x⁽ᵏ⁾ = white noise``, observed as x."""
-    identity, F = np.eye(len(polynomial)), np.eye(len(polynomial), k=1)
-    F[-1] -= polynomial
-    return LinearSystem(F=F, G=identity[-1], H=identity[0], Q=intensity, Pi0=prior)
+    if not math.isfinite(sum(polynomial) + intensity + (stationary[-1][-1] if stationary else 0)):
+        raise InputError("the block's variance and time scale overflow: choose other units")
+    chain, G, H, W = _integrators(len(polynomial))
+    F, Q = chain.copy(), np.array([[[intensity]]])
+    F[0, -1] = [0 - coefficient for coefficient in polynomial]
+    matrices = {"F": F, "G": G, "H": H, "Q": Q, "GQG": intensity * W}
+    if stationary is None:
+        return from_checked("diffuse", matrices)
+    return from_checked("stationary", {**matrices, "Pi0": np.array([stationary])})
+
+
+@cache
+def _integrators(n: int) -> tuple[Array, Array, Array, Array]:
+    """Return F, G, H and G G' of a chain of n integrators, each as a stack of one."""
+    G = np.eye(n, 1, 1 - n)[None]
+    return np.eye(n, k=1)[None], G, np.eye(1, n)[None], G @ G.mT

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -59,8 +58,6 @@ class LinearSystem:
     LinearSystem(states=3, outputs=1, prior='diffuse + given')
     """
 
-    _prior: Prior | None = None
-
     def __init__(
         self,
         F: Matrix,
@@ -70,16 +67,23 @@ class LinearSystem:
         R: Matrix | None = None,
         Pi0: ArrayLike | Literal["diffuse", "stationary"] = "diffuse",
     ) -> None:
-        self._parts: tuple[_Part, ...] = (_Part({"F": F, "G": G, "H": H, "Q": Q, "R": R}, Pi0),)
+        self._join((_Part({"F": F, "G": G, "H": H, "Q": Q, "R": R}, Pi0),))
+
+    def _join(self, parts: tuple[_Part, ...]) -> LinearSystem:
+        self._parts = parts
+        self._varying = {name for part in parts for name in part.varying}
+        self._constants: dict[str, Array] = {}
+        self._prior: Prior | None = None
+        return self
 
     def __add__(self, other: LinearSystem) -> LinearSystem:
         if not isinstance(other, LinearSystem):
             return NotImplemented
-        total = object.__new__(LinearSystem)
-        total._parts = self._parts + other._parts
-        if not total.varies("F", "H"):
-            total.evaluate("H", [0.0])
-        return total
+        parts = self._parts + other._parts
+        _check_outputs({part.sizes.get(part.same_as["p"], 0) for part in parts} - {0})
+        if (states := sum(part.sizes.get("n", 0) for part in parts)) > MAX_STATES:
+            raise InputError(f"a sum of systems is limited to {MAX_STATES} states; it has {states}")
+        return object.__new__(LinearSystem)._join(parts)
 
     def __radd__(self, other: int) -> LinearSystem:
         return self if other == 0 else NotImplemented  # where the built-in `sum` starts
@@ -140,34 +144,41 @@ class LinearSystem:
             return stacks[0]
         if name not in ("H", "R"):
             return _block_diagonal(stacks)
-        if len(outputs := {stack.shape[1] for stack in stacks}) > 1:
-            raise InputError(f"H must have as many rows in each term of a sum; received {outputs}")
+        _check_outputs({stack.shape[1] for stack in stacks})
         if name == "R":
             return sum(stacks[1:], stacks[0])
-        length = max(map(len, stacks))
-        return np.concatenate([s.repeat(length // len(s), axis=0) for s in stacks], axis=2)
+        if (length := max(map(len, stacks))) > 1:
+            stacks = [stack.repeat(length // len(stack), axis=0) for stack in stacks]
+        return np.concatenate(stacks, axis=2)
 
     def prior(self, t0: float = 0.0) -> Prior:
         """Return the prior of a state that starts at time `t0`."""
         if self._prior is None:  # t0 only tells where a callable may be asked for its size
-            covs, flags = zip(*(part.prior(t0) for part in self._parts), strict=True)
-            cov = _block_diagonal([cov[None] for cov in covs])[0]
-            self._prior = Prior(_frozen(cov), _frozen(np.concatenate(flags)))
+            at = np.array([t0])
+            covs, flags = [part.evaluate("Pi0", at) for part in self._parts], []
+            for part, cov in zip(self._parts, covs, strict=True):
+                flags += [part.prior_kind == "diffuse"] * cov.shape[1]
+            self._prior = Prior(_frozen(_block_diagonal(covs)[0]), _frozen(np.array(flags)))
         return self._prior
-
-    @cached_property
-    def _constants(self) -> dict[str, Array]:
-        return {}
-
-    @cached_property
-    def _varying(self) -> set[str]:
-        return {name for part in self._parts for name in "FGHQR" if callable(part.given[name])}
 
     def _attribute(self, name: str) -> Array | Callable[[float], Array]:
         # A default takes its size from other matrices, which may be callables of unknown size.
         if self.varies(name) or any(part.size_unknown(name) for part in self._parts):
             return lambda t: self.evaluate(name, [t])[0]
         return _frozen(self.evaluate(name, [0.0])[0])
+
+
+def from_checked(prior_kind: str, matrices: dict[str, Array]) -> LinearSystem:
+    """Return the system of matrices that are known to be valid, for a tenth of the usual cost.
+
+    `matrices` holds F, G, H, Q, GQG and, unless it is diffuse, Pi0, each as a stack of one.
+    """
+    part, (_, n, m) = object.__new__(_Part), matrices["G"].shape
+    part.prior_kind, part.constants, part.varying = prior_kind, matrices, set()
+    part.given = {**matrices, "R": None, "Pi0": matrices.get("Pi0")}
+    part.sizes = {"n": n, "m": m, "p": matrices["H"].shape[1]}
+    part.same_as = {"n": "n", "m": "m", "p": "p"}
+    return object.__new__(LinearSystem)._join((part,))
 
 
 def covariances(name: str, stack: Array, where: Callable[[int], str] = lambda _: "") -> Array:
@@ -178,8 +189,10 @@ def covariances(name: str, stack: Array, where: Callable[[int], str] = lambda _:
     if stack.shape[1] != stack.shape[2]:
         raise InputError(f"{name} must be square; received shape {stack.shape[1:]}")
     variances = stack.diagonal(axis1=1, axis2=2)
+    if np.count_nonzero(stack) == np.count_nonzero(variances > 0):  # diagonal, and not negative
+        return stack
     bad, fault = (variances < 0).any(axis=1), "positive semidefinite"
-    if np.count_nonzero(stack) > np.count_nonzero(variances) and not bad.any():
+    if not bad.any():
         deviations = np.sqrt(variances)
         scale = deviations[:, :, None] * deviations[:, None, :]
         if (bad := (abs(stack - stack.mT) > _ROUNDING * (scale + abs(stack))).any((1, 2))).any():
@@ -219,21 +232,25 @@ class _Part:
             and (name == "Pi0" or not callable(value))
         }
         self.given.update(self.constants)
+        self.varying = {name for name in "FGHQR" if callable(given[name])}
         if self.prior_kind == "stationary":
-            self.stationary  # noqa: B018 (refuse an unstable F now)
+            self.constants["Pi0"] = self._stationary()[None]
 
     def size_unknown(self, name: str) -> bool:
         return any(self.same_as[axis] not in self.sizes for axis in self._AXES[name])
 
     def evaluate(self, name: str, times: Array) -> Array:
-        if name == "GQG":
-            G = self.evaluate("G", times)
-            product = G @ self.evaluate("Q", times) @ G.mT
-            return (product + product.mT) / 2
-        if callable(function := self.given[name]):
+        if name in self.constants:
+            stack = self.constants[name]
+        elif name == "GQG":
+            G, Q = self.evaluate("G", times), self.evaluate("Q", times)
+            with np.errstate(all="ignore"):
+                product = G @ Q @ G.mT
+                return checks.array("G Q G'", product / 2 + product.mT / 2, copy=False)
+        elif callable(function := self.given[name]):
             stack = self._checked(name, _call(name, function, times), times)
         else:
-            stack = self.constants.get(name, np.array([0.0 if name == "R" else 1.0]))
+            stack = np.array([0.0 if name in ("R", "Pi0") else 1.0])
         if stack.ndim == 3:
             return stack
         axis = self.same_as[self._AXES[name][0]]
@@ -241,15 +258,7 @@ class _Part:
             self.evaluate({"n": "F", "m": "G", "p": "H"}[axis], times[:1])
         return stack[:, None, None] * np.eye(self.sizes[axis])
 
-    def prior(self, t0: float) -> Prior:
-        if self.prior_kind == "stationary":
-            return Prior(self.stationary, np.zeros(len(self.stationary), dtype=bool))
-        cov = self.evaluate("Pi0", np.array([t0]))[0]
-        diffuse = self.prior_kind == "diffuse"
-        return Prior(cov * (not diffuse), np.full(len(cov), diffuse))
-
-    @cached_property
-    def stationary(self) -> Array:
+    def _stationary(self) -> Array:
         from scipy.linalg import lapack, solve_continuous_lyapunov
 
         if any(callable(self.given[name]) for name in "FGQ"):
@@ -282,12 +291,18 @@ class _Part:
             sizes = {axes[1]: stack.shape[2], axes[0]: stack.shape[1], **self.sizes}
             if (expected := (sizes[axes[0]], sizes[axes[1]])) != stack.shape[1:]:
                 raise InputError(f"{name} must have shape {expected}; received {shape}")
-            checks.count(f"each side of {name}", max(expected), most=MAX_STATES)
+            if max(expected) > MAX_STATES:
+                raise InputError(f"{name} is limited to {MAX_STATES} a side; received {shape}")
             self.sizes = sizes
         if not is_covariance:
             return stack
         stack = covariances(name, stack, lambda i: "" if times is None else f"({times[i]})")
         return stack if shape else stack[:, 0, 0]
+
+
+def _check_outputs(counts: set[int]) -> None:
+    if len(counts) > 1:
+        raise InputError(f"H must have as many rows in each term of a sum; received {counts}")
 
 
 def _call(name: str, function: Callable[[float], ArrayLike], times: Array) -> Array:
@@ -306,12 +321,12 @@ def _call(name: str, function: Callable[[float], ArrayLike], times: Array) -> Ar
 
 
 def _block_diagonal(stacks: Sequence[Array]) -> Array:
-    rows, columns = (sum(stack.shape[axis] for stack in stacks) for axis in (1, 2))
-    result = np.zeros((max(map(len, stacks)), rows, columns))
+    lengths, heights, widths = zip(*[stack.shape for stack in stacks], strict=True)
+    result = np.zeros((max(lengths), sum(heights), sum(widths)))
     row = column = 0
-    for stack in stacks:
-        result[:, row : row + stack.shape[1], column : column + stack.shape[2]] = stack
-        row, column = row + stack.shape[1], column + stack.shape[2]
+    for stack, height, width in zip(stacks, heights, widths, strict=True):
+        result[:, row : row + height, column : column + width] = stack
+        row, column = row + height, column + width
     return result
 
 

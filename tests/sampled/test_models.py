@@ -111,3 +111,21 @@ def test_the_fit_names_a_bad_start():
         fit(lambda q: (random_walk(q), 1), {"q": 0}, [0, 1], [0, 1])
     with pytest.raises(InputError, match="model must return"):
         fit(lambda q: random_walk(q), {"q": 1}, [0, 1], [0, 1])
+
+
+@pytest.mark.parametrize("nu", np.arange(0.5, 9))
+def test_a_block_equals_the_system_built_from_its_matrices(nu):
+    block = lqk.linear.matern(nu, 0.7, 3.0) + lqk.linear.damped_oscillator(2.0, 0.3)
+    general = lqk.LinearSystem(block.F, block.G, block.H, block.Q, Pi0="stationary")
+    spread = np.sqrt(block.Pi0.diagonal())
+    assert abs((block.Pi0 - general.Pi0) / spread / spread[:, None]).max() < 1e-11
+    np.testing.assert_array_equal(block.evaluate("GQG", [0]), general.evaluate("GQG", [0]))
+
+
+def test_a_system_that_overflows_or_is_too_large_is_refused():
+    with pytest.raises(lqk.InputError, match="overflow"):
+        lqk.linear.damped_oscillator(1e-200, 1)
+    with pytest.raises(lqk.InputError, match="G Q G' holds inf"):
+        lqk.LinearSystem(F=-1, G=1e200, Pi0="stationary")
+    with pytest.raises(lqk.InputError, match="limited to 500 states"):
+        sum([lqk.linear.matern(8.5, 1.0)] * 56)
