@@ -131,3 +131,54 @@ def test_a_bad_argument_is_named(change, message):
 def test_a_result_past_the_limit_is_refused(plain):
     with pytest.raises(InputError, match="draws are limited"):
         plain.sample(10**10)
+
+
+def test_labels_in_another_order_are_refused():
+    walk, order = lqk.linear.random_walk(1.0), [2, 0, 1]
+    dates = pd.date_range("2021-03-27", periods=3, tz="UTC")
+    frame = pd.DataFrame({"t": [0.0, 1, 2], "y": [1.0, 2, 0], "noise": [1.0, 2, 3]}, index=dates)
+    shuffled, day = frame.iloc[order], {"time_unit": "1D"}
+    for times in dates, dates.tz_convert("Asia/Tokyo"), list(dates), pd.Series(dates):
+        with pytest.raises(lqk.InputError, match=r"^y has the samples' labels in another order"):
+            lqk.smooth(walk, times, shuffled.y, 1.0, **day)
+    with pytest.raises(lqk.InputError, match=r"^y has"):
+        lqk.smooth(walk, frame.t, shuffled.y, 1.0)
+    with pytest.raises(lqk.InputError, match=r"^noise has"):
+        lqk.smooth(walk, [0, 1, 2], frame.y, shuffled.noise)
+    with pytest.raises(lqk.InputError, match=r"^inputs has"):
+        lqk.smooth(walk, dates, frame.y, 1.0, inputs=shuffled.t, **day)
+    expected = lqk.smooth(walk, [0, 1, 2], frame.y, frame.noise).mean[order]
+    for times, unit in (shuffled.t, {}), (order, {}), (shuffled.index + pd.Timedelta("1D"), day):
+        found = lqk.smooth(walk, times, shuffled.y, shuffled.noise, **unit)
+        np.testing.assert_allclose(found.mean, expected)
+
+
+CENTURY = np.timedelta64(36500, "D")
+
+
+@pytest.mark.parametrize(
+    ("times", "unit"),
+    [
+        (np.datetime64("1000-01-01") + CENTURY * np.array([0, 1, 7]), CENTURY.astype("m8[ns]")),
+        (np.array([0, 1, 7], dtype=np.uint64) + np.uint64(2**63), None),
+        ([10**20, 10**20 + 1, 10**20 + 7], None),
+    ],
+)
+def test_times_keep_their_digits_past_the_range_of_int64(times, unit):
+    walk, y = lqk.linear.random_walk(1.0), [1.0, 2, 0]
+    posterior = lqk.smooth(walk, times, y, 1.0, time_unit=unit)
+    expected = lqk.smooth(walk, [0, 1, 7], y, 1.0).mean
+    np.testing.assert_allclose([posterior.mean, posterior.at(times).mean], [expected] * 2)
+
+
+@pytest.mark.parametrize("unit", ["MS", "3MS", np.timedelta64(1)])
+def test_a_time_unit_that_pandas_would_misread_is_refused(unit):
+    dates = pd.date_range("2021-01-01", periods=2)
+    with pytest.raises(lqk.InputError, match="time_unit must be a fixed duration"):
+        lqk.smooth(lqk.linear.random_walk(1.0), dates, [0, 1], 1.0, time_unit=unit)
+
+
+def test_a_masked_whole_time_is_refused():
+    times = np.ma.array(10**18 + np.arange(3), mask=[0, 1, 0])
+    with pytest.raises(lqk.InputError, match="times holds nan"):
+        lqk.smooth(lqk.linear.random_walk(1.0), times, [0, 1, 2], 1.0)

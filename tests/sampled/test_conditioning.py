@@ -194,3 +194,55 @@ def test_a_time_varying_system_is_a_constant_one_on_another_clock(route, monkeyp
     posterior = lqk.smooth(varying, times, y, 0.1, inputs=lambda t: 2 / t, B=G)
     constant, held = LinearSystem(F, G, H, Pi0=1), {"inputs": np.full((5, 1), 2), "B": np.c_[G]}
     assert distance(posterior, condition(constant, np.log(times), y, 0.1, **held)) < 1e-9
+
+
+@pytest.mark.parametrize("gap", [0, 1e-14, 1e-10])
+@pytest.mark.parametrize("noise", [1e-12, 1e-16])
+@pytest.mark.parametrize(
+    "system",
+    [
+        integrated_random_walk(1.0) + damped_oscillator(3, 0.1),
+        LinearSystem(DRIFTS["dense"], H=[[0.3, 0.7, -0.1], [1.1, -0.2, 0.9]], Pi0=1),
+    ],
+)
+def test_precise_samples_that_disagree_keep_their_digits(system, noise, gap, route):
+    times, rng = [0, 0.5, 1, 1 + gap, 1 + 2 * gap, 2, 3], np.random.default_rng(0)
+    arguments = system, times, rng.normal(size=(7, len(system.H))), noise
+    n = len(system.F)
+    known = {"prior_mean": np.arange(n), "inputs": rng.normal(size=(7, 1)), "B": np.ones((n, 1))}
+    posterior, expected = (
+        lqk.smooth(*arguments, **known),
+        condition(*arguments, **known, digits=180),
+    )
+    assert distance(posterior, expected) < 1e-9
+    np.testing.assert_allclose(posterior.filtered.mean[-1], expected.mean[-1], rtol=1e-9)
+    assert (abs(posterior.sample(3, seed=0) - expected.mean) < 6 * posterior.std).all()
+
+
+def test_precise_samples_that_disagree_are_right_or_refused_in_a_varying_system():
+    F, H, arguments = np.array(DRIFTS["dense"]), [1, 2, 3], ([2, 1, 0, 1], [0, 1, 0, -1], 1e-14)
+    posterior = lqk.smooth(LinearSystem(lambda t: F, H=H, Pi0=1), *arguments)
+    assert distance(posterior, condition(LinearSystem(F, H=H, Pi0=1), *arguments)) < 1e-9
+    with pytest.raises(lqk.InputError, match="row 3 of y disagrees"):
+        lqk.smooth(LinearSystem(F, H=lambda t: H, Pi0=1), *arguments)
+
+
+def test_a_diffuse_state_may_be_pinned_after_precise_samples_disagree():
+    F = np.array([[-1.0, 0, 0], [0, -0.5, 0], [0, 0, 0.25]])
+    mix, unmix = np.array([[1, 1, 0], [0, 1, 1], [1, 1, 1]]), [[0, -1, 1], [1, 1, -1], [-1, 0, 1]]
+    system = LinearSystem(mix @ F @ unmix, H=np.array([[1, 1, 0], [0, 1, 1]]) @ unmix)
+    times, y = [0, 1, 2, 2, 3, 4, 5], np.random.default_rng(0).normal(size=(7, 2))
+    y[:5, 1] = np.nan
+    assert distance(lqk.smooth(system, times, y, 1e-12), condition(system, times, y, 1e-12)) < 1e-9
+    with pytest.raises(lqk.InputError, match="never pin down"):
+        lqk.smooth(system, times[:5], y[:5], 1e-12)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_rounding_does_not_pin_a_hidden_state_down(seed):
+    rng = np.random.default_rng(seed)
+    F, mix, times = rng.normal(size=(4, 4)) / 2, rng.normal(size=(4, 4)), np.arange(60) / 2
+    F[:2, 2:] = 0
+    system = LinearSystem(np.linalg.solve(mix, F @ mix), H=mix[0])
+    with pytest.raises(lqk.InputError, match="never pin down"):
+        lqk.log_likelihood(system, times, np.sin(times), 0.1)

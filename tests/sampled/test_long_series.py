@@ -82,3 +82,20 @@ def test_the_likelihood_needs_no_memory_that_grows():
 @pytest.mark.parametrize("noise", [0.1, 0.0])
 def test_smoothing_needs_little_more_memory_than_its_result(noise):
     assert peak_memory(lqk.smooth, 20_000, noise) < 2 * 20_000 * (6 + 36) * 8
+
+
+@pytest.mark.parametrize("start", [[1.0, 0.0], [3.0, 1.0]])
+@pytest.mark.parametrize("growth", [0.0, 0.2, 0.5])
+def test_a_singular_prior_stays_singular_where_nothing_damps_it(growth, start):
+    """The path is one unknown number times a known spiral, so the likelihood has a closed form."""
+    times, y = np.arange(450) / 4, np.random.default_rng(1).normal(size=450)
+    F, prior = [[growth, 2], [-2, growth]], np.outer(start, start)
+    system = lqk.LinearSystem(F, H=[1, 0], Q=0, Pi0=prior)
+    path = np.exp(growth * times) * (start[0] * np.cos(2 * times) + start[1] * np.sin(2 * times))
+    precision = 1 + path @ path
+    expected = -(450 * np.log(2 * np.pi) + np.log(precision) + y @ y - (path @ y) ** 2 / precision)
+    assert lqk.log_likelihood(system, times, y, 1.0) == pytest.approx(expected / 2, rel=1e-11)
+
+
+def test_a_known_start_does_not_hold_up_the_fast_route():
+    assert smoothed(integrated_random_walk(0.01, Pi0=0) + CYCLES)._passes.careful_rows < 500

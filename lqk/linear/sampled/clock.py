@@ -26,7 +26,9 @@ class Clock:
         if time_unit is None and not _are_dates(times):
             # Nanosecond counts have more digits than a float, until their origin is taken off.
             whole = None if absolute else _integers(times)
-            return cls() if whole is None or abs(whole.flat[0]) < 2**52 else cls(int(whole.min()))
+            return (
+                cls() if whole is None or abs(int(whole.flat[0])) < 2**52 else cls(int(whole.min()))
+            )
         if _are_numbers(times):
             raise InputError("time_unit applies to dates and durations, but times holds numbers")
         import pandas as pd
@@ -37,6 +39,10 @@ class Clock:
             if not isinstance(time_unit, str | datetime.timedelta | np.timedelta64):
                 raise ValueError("it has no unit")
             if isinstance(time_unit, str) and not any(map(str.isalpha, time_unit)):
+                raise ValueError("it has no unit")
+            if isinstance(time_unit, str) and time_unit.lstrip("0123456789. ") == "MS":
+                raise ValueError("months differ in length")  # pandas would read milliseconds
+            if getattr(time_unit, "dtype", None) == np.dtype("m8"):
                 raise ValueError("it has no unit")
             bare = isinstance(time_unit, str) and time_unit[0].isalpha()
             unit = pd.Timedelta("1" + time_unit if bare else time_unit)  # type: ignore[operator]
@@ -60,7 +66,7 @@ class Clock:
         if self.unit is not None:
             instants = _instants(name, times, self.origin)
             try:
-                times = (instants - self.origin) / self.unit
+                times = _in_units(instants - self.origin, self.unit)
             except (TypeError, OverflowError, ValueError) as error:
                 raise InputError(f"{name} does not compare with the samples': {error}") from None
         elif self.origin:
@@ -92,15 +98,29 @@ def finite(name: str, value: Any, *, allow_nan: bool = False) -> Array:
     return values
 
 
+def _in_units(durations: Any, unit: Any) -> Array:
+    """Divide the counts themselves: in a common resolution, centuries overflow with no error."""
+    if durations.dtype.kind != "m":
+        raise TypeError("one holds dates and the other durations")
+    tick, count = np.timedelta64(1, durations.unit), unit.asm8.astype(np.int64)
+    return np.asarray(durations.asi8 / (count * (np.timedelta64(1, unit.unit) / tick)))
+
+
 def _kind(times: Any) -> str:
     try:
-        return np.asarray(times).dtype.kind if np.size(times) else "O"
+        return values.dtype.kind if (values := np.asarray(times)).size else "O"
     except ValueError:  # ragged, which the checks report
         return "O"
 
 
 def _integers(times: Any) -> np.ndarray | None:
-    return np.asarray(times, dtype=np.int64) if _kind(times) in "iu" else None
+    """Return whole numbers with all their digits, or None if `times` holds anything else."""
+    if (kind := _kind(times)) not in "iuO" or np.ma.is_masked(times):
+        return None
+    if kind == "i" or (kind == "u" and np.max(times) < 2**63):
+        return np.asarray(times, dtype=np.int64)
+    values = np.array(times, dtype=object, ndmin=1)
+    return values if values.size and all(type(v) is int for v in values.flat) else None
 
 
 def _are_numbers(times: Any) -> bool:
@@ -125,6 +145,8 @@ def _index(name: str, times: Any, like: Any = None) -> Any:
         if index.dtype.kind in "mM" or isinstance(index, pd.PeriodIndex):
             return index
         zoned = len(index) and getattr(index[0], "tzinfo", None) is not None
+        if isinstance(like, pd.Timedelta):
+            return pd.to_timedelta(index)
         dates = pd.to_datetime(index, utc=bool(zoned))
         zone = getattr(like, "tz", None)
         if index.inferred_type == "string" and dates.tz is None and zone is not None:

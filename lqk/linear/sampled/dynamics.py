@@ -14,6 +14,7 @@ from lqk.checks import Array, InputError
 
 from ..system import LinearSystem
 from . import structure
+from .covariance import FILTER_LOSS
 from .discretise import discretise
 
 if TYPE_CHECKING:
@@ -44,6 +45,34 @@ class Dynamics:
             if modal and modal.F.shape[1] < plain.F.shape[1] and spacing > modal.shortest_step:
                 return modal
         return plain
+
+    def check_observable(self) -> None:
+        """Refuse diffuse states that no sensor sees, but that growing rounding seemed to reveal."""
+        if self.system.varies("F", "H"):
+            return
+        diffuse, used = self.samples.prior.diffuse, ~np.isnan(np.fmax.reduce(self.samples.y))
+        F, H = (self.system.evaluate(name, [0.0])[0] for name in "FH")
+        if hidden := structure.unobservable(F[diffuse][:, diffuse], H[used][:, diffuse]):
+            raise InputError(
+                f"Pi0 is diffuse, but y and H never pin down {hidden} direction(s) among the "
+                f"states {np.flatnonzero(diffuse).tolist()}: give those states a finite prior"
+            )
+
+    def magnifies_rounding(self, cov: Array, *, settled: bool) -> bool:
+        """Return whether rounding `cov` could fill a direction that it lacks and F does not damp.
+
+        Once the filter has `settled`, a variance that is still zero is one that nothing reaches.
+        """
+        if not _nearly_singular(cov, settled):
+            return False
+        if not self.constant:
+            return True
+        blocks, span = self._structure("uncoupled"), self.samples.last - self.samples.first
+        F = self.system.evaluate("F", [0.0])[0]
+        for own in blocks.inverse.reshape(len(blocks.F), -1, self.n).sum(axis=1) > 0:
+            if np.linalg.eigvals(F[own][:, own]).real.max() < -1 / (span + 1e-300):
+                cov = np.where(own | own[:, None], np.eye(self.n), cov)
+        return _nearly_singular(cov, settled)
 
     def block_steps(self, starts: Array, ends: Array) -> tuple[Array, Array]:
         """Return transitions and noise covariances in `blocks`, each (blocks, b, b, at least N)."""
@@ -124,6 +153,17 @@ class _Flow:
         return np.concatenate([s.transition for s in parts]), np.concatenate(
             [s.noise for s in parts]
         )
+
+
+def _nearly_singular(cov: Array, ignore_zeros: bool) -> bool:
+    variances = cov.diagonal()
+    if (count := np.count_nonzero(variances)) < len(cov) and not ignore_zeros:
+        return True
+    if np.count_nonzero(cov) == count:
+        return False
+    spread = np.sqrt(abs(variances)) + (variances == 0)
+    correlation = cov / spread / spread[:, None] + np.diag(variances == 0)
+    return bool(np.linalg.eigvalsh(correlation)[0] < 1 / FILTER_LOSS)
 
 
 def _discretise(blocks: structure.Blocks, dt: Array) -> tuple[Array, Array]:

@@ -14,7 +14,9 @@ from lqk import checks
 from lqk.checks import Array, InputError
 
 from ..system import LinearSystem
+from .clock import Clock
 from .posterior import Posterior
+from .samples import plain
 from .smoothing import log_likelihood, smooth
 
 Model = Callable[..., tuple[LinearSystem, ArrayLike]]
@@ -92,7 +94,7 @@ def fit(
     if unknown := sorted(set(bounds) - set(start)):
         raise InputError(f"bounds names {unknown}, which start does not")
     maps = {name: _unbounded(name, start[name], bounds.get(name, (0, None))) for name in start}
-    nfev = 0
+    nfev, data = 0, {"times": times, "y": y, **options}
 
     def parameters(x: Array) -> dict[str, float]:
         return {name: maps[name](value) for name, value in zip(maps, x.tolist(), strict=True)}
@@ -107,7 +109,7 @@ def fit(
         nonlocal nfev
         nfev += 1
         system, noise = build(x)
-        return log_likelihood(system, times, y, noise, **options)
+        return log_likelihood(system, noise=noise, **data)
 
     def cost(x: Array) -> float:
         """Minus the likelihood, tamed far from `best`, with an impossible model as a high wall."""
@@ -120,6 +122,9 @@ def fit(
 
     x = np.zeros(len(maps))
     best, success = likelihood(x), False  # a fault at the start is the user's to see
+    data["y"] = plain("y", y)  # reading dates and frames can cost more than a likelihood
+    if (unit := data.pop("time_unit", None)) is not None:
+        data["times"] = Clock.of(times, unit, absolute=True).read("times", times)
     for _ in range(_RESTARTS):
         settings = {"ftol": 1e-11, "gtol": 1e-6, "maxcor": 30, "maxiter": 200}
         found = minimize(cost, x, method="L-BFGS-B", jac="3-point", options=settings)

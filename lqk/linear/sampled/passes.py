@@ -28,6 +28,9 @@ FAST_UP_TO_STATES = 64
 _SCRATCH = 2**18  # floats in the largest array of a stretch
 _MAX_PIECES, _PIECES_SCRATCH = 128, 2**25
 _NO_TABLES = np.empty((0, 0, 0))
+# Precise samples that disagree magnify the rounding of H x. At these errors of the mean, in
+# standard deviations, the outputs are made states, or if that cannot be done y is refused.
+_NOTICEABLE, _UNACCEPTABLE = 1e-10, 1e-5
 
 
 class Estimate(NamedTuple):
@@ -41,7 +44,21 @@ class Passes:
     """The filter, run on construction, and the passes that can follow it."""
 
     def __init__(self, samples: Samples, *, careful: bool = False, returning: bool = True) -> None:
-        self.samples, self.dynamics, self._returning = samples, Dynamics(samples), returning
+        self._n, self._returning = samples.n, returning
+        self._start(samples, careful)
+        if self._head and self._head[-1].waited:
+            self.dynamics.check_observable()
+        error, row = self._head[-1].worst if self._head else (0.0, 0)
+        if error > _NOTICEABLE and (lifted := samples.with_outputs_as_states()) is not None:
+            self._start(lifted, careful=True)
+        elif error > _UNACCEPTABLE:
+            raise InputError(
+                f"row {samples.row(row)} of y disagrees with the samples just before it by too "
+                f"many standard deviations for float64: give them a larger noise"
+            )
+
+    def _start(self, samples: Samples, careful: bool) -> None:
+        self.samples, self.dynamics = samples, Dynamics(samples)
         self._head: list[_Root] = []
         self._tail: list[tuple[int, int, Array]] = []
         self._latest: tuple[Array, ...] = ()
@@ -67,7 +84,7 @@ class Passes:
             result.mean[start:stop], result.cov[start:stop] = means[real, 0], covs[real]
         if self._head and not np.isfinite(result.cov[: self.careful_rows].max()):
             raise InputError("F makes the smoothed covariance overflow: give Pi0 as a matrix")
-        return result
+        return self._users_states(*result)
 
     def filtered(self) -> Estimate:
         """Return the state at each sample given the rows so far, in sorted order."""
@@ -81,7 +98,11 @@ class Passes:
             states, basis = self._fast(start, stop, state.copy(), record=True)[2][3], self._basis
             mean[start:stop], full = states[:, -1] @ basis.T, basis @ states[:, :-1] @ basis.T
             cov[start:stop] = (full + full.mT) / 2
-        return Estimate(mean, cov)
+        return self._users_states(mean, cov)
+
+    def _users_states(self, mean: Array, cov: Array) -> Estimate:
+        n = self._n
+        return Estimate(np.ascontiguousarray(mean[:, :n]), np.ascontiguousarray(cov[:, :n, :n]))
 
     def draws(self, size: int, rng: np.random.Generator) -> Array:
         """Return (N, size, n) joint draws in sorted order. All rows must be careful."""
@@ -93,7 +114,7 @@ class Passes:
             paths = np.empty_like(shocks)
             square_root.run_smoother(tables, latents, np.eye(n), shocks, paths, _NO_TABLES)
             result[start:stop] = paths[real]
-        return result
+        return result[:, :, : self._n]
 
     def _filter(self, head: int) -> None:
         """Set `log_likelihood`, taking at least `head` rows carefully."""
@@ -135,14 +156,20 @@ class Passes:
             A, Q = dynamics.steps(rows.starts, rows.ends)
         real, table = pieces.cumsum() - 1, before.table.copy()
         tables, counts = np.empty((len(A) * record, *table.shape)), np.empty(len(A))
-        drift = dynamics.drift(rows.starts, rows.ends, rows.held)
+        drift, errors = dynamics.drift(rows.starts, rows.ends, rows.held), np.zeros(len(A))
         status, step, total, diffuse, largest = square_root.run_filter(
             *(A, Q, drift, rows.H, rows.y, rows.noise),
-            *(table, before.diffuse, before.largest, tables, counts),
+            *(table, before.diffuse, before.largest, tables, counts, errors),
         )
         observed = before.observed + int(rows.observed().sum())
-        after = _Root(stop, table, diffuse, largest, before.log_likelihood + total, observed)
+        worst = max(before.worst, (errors.max(), before.position + int(errors[real].argmax())))
         if status == square_root.DONE:
+            waited = before.waited
+            if before.diffuse:
+                idle = np.diff(counts, prepend=before.diffuse) == 0
+                waited |= bool((idle & (counts > 0) & rows.observed()).any())
+            total += before.log_likelihood
+            after = _Root(stop, table, diffuse, largest, total, observed, worst, waited)
             return after, tables, counts, real
         row = samples.row(before.position + int(real.searchsorted(step)))
         if status == square_root.CONTRADICTION:
@@ -188,6 +215,8 @@ class Passes:
             mean, cov = self.samples.prior_mean, self.samples.prior.cov
             if self._head:
                 (mean,), (cov,) = _moments(self._head[-1].table[None], np.zeros(1))
+            if self.dynamics.magnifies_rounding(cov, settled=head > 0):
+                return head
             blocks = self.dynamics.blocks
             cov = blocks.inverse.dot(cov).dot(blocks.inverse.T)
             state = np.empty((len(cov) + 2, len(cov)))
@@ -265,14 +294,19 @@ class _Root:
     largest: float = 0.0
     log_likelihood: float = 0.0
     observed: int = 0  # rows so far that were not missing
+    worst: tuple[float, int] = (0.0, 0)  # the largest estimated error of the mean, and its position
+    waited: bool = False  # whether a sample has failed to see what was still diffuse
 
     @classmethod
     def of_prior(cls, samples: Samples) -> _Root:
         n, (cov, diffuse) = samples.n, samples.prior
-        root, table, d = np.empty((n, n)), np.zeros((2 * n + 1, 2 * n + 1)), int(diffuse.sum())
-        square_root.factor(cov.copy(), root, np.empty(n, np.int64), np.empty((n, n)))
-        table[:d, :n], table[d:n, :n] = np.eye(n)[diffuse], root[: n - d]
-        table[-1, :n] = samples.prior_mean
+        root, table, d = np.empty_like(cov), np.zeros((2 * n + 1, 2 * n + 1)), int(diffuse.sum())
+        k = len(cov)
+        square_root.factor(cov.copy(), root, np.empty(k, np.int64), np.empty((k, k)))
+        table[:d, :k], table[d:k, :k] = np.eye(k)[diffuse], root[: k - d]
+        table[-1, :k] = samples.prior_mean
+        if k < n:
+            table[:, k:n] = table[:, :k] @ samples.outputs.T
         return cls(0, table, d)
 
     def unpinned(self) -> InputError:

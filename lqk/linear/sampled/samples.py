@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from numpy.typing import ArrayLike
 from lqk import checks
 from lqk.checks import Array, InputError
 
-from ..system import LinearSystem, covariances
+from ..system import MAX_STATES, LinearSystem, covariances
 from . import square_root
 from .clock import Clock, finite
 
@@ -37,6 +38,8 @@ class Rows(NamedTuple):
 class Samples:
     """See `smooth` for the arguments. Unless `keep` is set, the arrays may be the caller's own."""
 
+    outputs: Array
+
     def __init__(
         self,
         system: LinearSystem,
@@ -58,6 +61,9 @@ class Samples:
         if not len(self.times):
             raise InputError("times must hold at least one time")
         self._sort()
+        for name, value in ("y", y), ("noise", noise), ("inputs", inputs):
+            if hasattr(value, "iloc"):
+                _check_order(name, value, times, y)
         self._H = system.evaluate("H", [self.first])
         self.p, self.n = self._H.shape[1:]
         self.y = self._table("y", y, self.p, allow_nan=True)
@@ -129,6 +135,36 @@ class Samples:
         result._sort()
         return result
 
+    def with_outputs_as_states(self) -> Samples | None:
+        """Return these samples of a system that carries ``H x`` as p more states, if there is one.
+
+        A sum of states that is known far better than its terms is then no longer lost in their
+        rounding. The prior stays that of x, and `outputs` holds H. Exact and correlated sensors
+        are left out, because the copies' rounding would hide that they repeat each other.
+        """
+        system, n, p = self.system, self.n, self.p
+        noisy = self.noise.ndim == 2 and ((self.noise > 0) | np.isnan(self.y)).all()
+        if not noisy or system.varies("H") or n + p > MAX_STATES:
+            return None
+        result, lift = copy.copy(self), np.vstack([np.eye(n), self._H[0]])
+
+        def lifted(name: str, change: Callable[[Array], Array]) -> Any:
+            def at(t: float) -> Array:
+                return change(system.evaluate(name, [t])[0])
+
+            return at if system.varies(name) else at(self.first)
+
+        result.n, result._H, result.outputs = n + p, np.eye(p, n + p, n)[None], self._H[0]
+        result.system = LinearSystem(
+            F=lifted("F", lambda F: lift @ F @ np.eye(n, n + p)),
+            G=lifted("G", lambda G: lift @ G),
+            H=result._H[0],
+            Q=lifted("Q", lambda Q: Q),
+        )
+        if self.inputs is not None:
+            result.B = lift @ self.B
+        return result
+
     def _before(self, values: Array, start: int, stop: int) -> Array:
         """Return the value at the sample before each of a stretch. The first precedes itself."""
         if start:
@@ -153,16 +189,17 @@ class Samples:
         )
 
     def _sort(self) -> None:
-        times = self.times
-        stretches = (times[k : k + _STRETCH + 1] for k in range(0, len(times), _STRETCH))
-        unsorted = any(np.count_nonzero(stretch[1:] < stretch[:-1]) for stretch in stretches)
+        times, unsorted = self.times, 0
+        for k in range(0, len(times), _STRETCH):
+            stretch = times[k : k + _STRETCH + 1]
+            unsorted += int(np.count_nonzero(stretch[1:] < stretch[:-1]))
         self.order = np.argsort(times, kind="stable") if unsorted else None
         self.first, self.last = float(times[self.row(0)]), float(times[self.row(len(times) - 1)])
         if self.last - self.first == np.inf:
             raise InputError("times must span less than the largest float")
 
     def _table(self, name: str, value: Any, width: int, *, allow_nan: bool = False) -> Array:
-        values = finite(name, _plain(name, value), allow_nan=allow_nan)
+        values = finite(name, plain(name, value), allow_nan=allow_nan)
         if width == 1 and values.ndim < 2 and values.size == len(self):
             return values.reshape(-1, 1)
         return _expect(name, values, (len(self), width))
@@ -172,7 +209,7 @@ class Samples:
         N, p = len(self), self.p
         if isinstance(value, float) and 0 <= value < np.inf:  # the usual case, kept quick for fits
             return np.array([[value] * p])
-        noise = finite("noise", _plain("noise", value), allow_nan=True)
+        noise = finite("noise", plain("noise", value), allow_nan=True)
         if noise.shape == (N,) == (p,) and p > 1:
             raise InputError(
                 f"noise of shape ({p},) could be by sample or by sensor: give matrices"
@@ -206,7 +243,7 @@ class Samples:
         return noise if correlated or noise.ndim == 2 else noise.diagonal(axis1=1, axis2=2)
 
 
-def _plain(name: str, value: Any) -> Any:
+def plain(name: str, value: Any) -> Any:
     """Return a pandas object as an array, with its own kinds of missing value as NaN."""
     if not hasattr(value, "isna"):
         return value
@@ -217,6 +254,33 @@ def _plain(name: str, value: Any) -> Any:
         return value.to_numpy(dtype=np.float64, na_value=np.nan)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must hold real numbers: {error}") from None
+
+
+def _check_order(name: str, value: Any, times: Any, y: Any) -> None:
+    """Refuse a pandas object that has the labels of `times` or of y, but in another order."""
+    import pandas as pd
+
+    index = value.index
+    if isinstance(times, pd.Series) and times.index.equals(index):
+        return
+    others = [other.index for other in (times, y) if hasattr(other, "iloc")]
+    if isinstance(times, pd.Index) and not isinstance(index, pd.RangeIndex):
+        others.append(times)
+    elif index.dtype.kind not in "iu":  # whole numbers may be row numbers, and not times
+        others.append(pd.Index(times if np.ndim(times) else [times]))
+    if name == "noise" and isinstance(y, pd.DataFrame):
+        others.append(y.columns)
+    for labels in others:
+        with suppress(TypeError, ValueError):  # labels that do not compare are unrelated
+            moved = not labels.equals(index) and (labels != index).any()
+            if moved and (labels.sort_values() == index.sort_values()).all():
+                break
+    else:
+        return
+    raise InputError(
+        f"{name} has the samples' labels in another order, and rows are matched by position: "
+        f"reorder it, or pass its values alone"
+    )
 
 
 def _expect(name: str, values: Array, shape: tuple[int, ...]) -> Array:

@@ -44,11 +44,13 @@ def run_filter(
     largest: float,
     tables: Array,
     diffuse_counts: Array,
+    errors: Array,
 ) -> tuple[int, int, float, int, float]:
     """Filter the rows of y, updating `table` in place and copying it to `tables` unless empty.
 
     `largest` is the size of the largest exact measurement so far, which sets their rounding.
-    Returns a status, its row, the log-likelihood, and the new `diffuse` and `largest`.
+    Returns a status, its row, the log-likelihood, and the new `diffuse` and `largest`. Each row's
+    error, as `_measure` estimates it, is added to `errors`.
     """
     n, total = A.shape[1], 0.0
     work, pivots = np.empty((3, 2 * n + 1)), np.empty(n, np.int64)
@@ -70,6 +72,12 @@ def run_filter(
                 if weight != 0:
                     for i in range(n):
                         work[0, i] += weight * spare[c, i]
+            # A state that a diffuse direction misses must not catch its rounding, and be seen.
+            for i in range(n if j < diffuse else 0):
+                size = 0.0
+                for c in range(n):
+                    size += abs(table[j, c] * spare[c, i])
+                work[0, i] = 0.0 if abs(work[0, i]) < _BLIND * size else work[0, i]
             for i in range(n):
                 table[j, i], table[j, n + i] = work[0, i], j == i
             if not carried:
@@ -87,12 +95,15 @@ def run_filter(
         for sensor in range(y.shape[1]):
             if not math.isnan(y[t, sensor]):
                 h, r = H[min(t, len(H) - 1), sensor], noise[min(t, len(noise) - 1), sensor]
-                term, diffuse, largest = _measure(table, h, y[t, sensor], r, diffuse, largest, work)
+                term, error, diffuse, largest = _measure(
+                    table, h, y[t, sensor], r, diffuse, largest, work
+                )
+                errors[t] += error
                 if math.isnan(term):
                     return CONTRADICTION, t, total, diffuse, largest
                 total += term
+        diffuse_counts[t] = diffuse
         if len(tables):
-            diffuse_counts[t] = diffuse
             for j in range(2 * n + 1):
                 for i in range(2 * n + 1):
                     tables[t, j, i] = table[j, i]
@@ -270,8 +281,12 @@ def _eliminate(table: Array, row: int, column: int, weight: float, source: Array
 @_helper
 def _measure(
     table: Array, h: Array, y: float, r: float, diffuse: int, largest: float, work: Array
-) -> tuple[float, int, float]:
-    """Condition on ``y = h x + N(0, r)``. The log-density returned is NaN for a contradiction."""
+) -> tuple[float, float, int, float]:
+    """Condition on ``y = h x + N(0, r)``.
+
+    Returns the log-density, which is NaN for a contradiction; how far a great surprise carries the
+    rounding of ``h x`` into the mean, in standard deviations; and the new `diffuse` and `largest`.
+    """
     n = len(h)
     last = 2 * n  # the row of the constant, and the column of c
     seen, finite, infinite = work[0], work[1], work[2]
@@ -300,7 +315,7 @@ def _measure(
             terms += size * abs(table[j, last])
     if r == 0 and pinned < 0 and signal <= _REDUNDANT**2 * reach:
         agrees = abs(residual - predicted) <= 1e-9 * terms + _REDUNDANT * largest
-        return 0.0 if agrees else math.nan, diffuse, largest
+        return 0.0 if agrees else math.nan, 0.0, diffuse, largest
     spread = _gather(table, diffuse, n, math.sqrt(r), residual if r > 0 else 0.0, seen, finite)
     if r == 0:
         largest = max(largest, terms)
@@ -314,7 +329,10 @@ def _measure(
             table[j, lead] = seen[j] / h[lead]
     if pinned < 0:
         score = residual / spread - finite[last]
-        return -0.5 * (math.log(2 * math.pi) + score * score) - math.log(spread), diffuse, largest
+        magnified = r > 0 and abs(score) > 100 and reach > 1e6 * spread * spread
+        error = _EPS * math.sqrt(reach) * abs(score) / spread if magnified else 0.0
+        density = -0.5 * (math.log(2 * math.pi) + score * score) - math.log(spread)
+        return density, error, diffuse, largest
     # The measurement is spent on one diffuse latent, which becomes the largest finite one.
     slope = _gather(table, 0, diffuse, 0.0, 0.0, seen, infinite)
     diffuse -= 1
@@ -323,7 +341,7 @@ def _measure(
         table[diffuse, i] = infinite[i] * spread / slope - finite[i]
         table[last, i] += 0.0 if spread > 0 else infinite[i] * residual / slope
     table[diffuse, last] = residual / spread - finite[last] if spread > 0 else 0.0
-    return -0.5 * math.log(2 * math.pi) - math.log(slope), diffuse, largest
+    return -0.5 * math.log(2 * math.pi) - math.log(slope), 0.0, diffuse, largest
 
 
 @_helper

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -31,10 +32,16 @@ class Blocks(NamedTuple):
 
 def uncoupled(F: Array, W: Array) -> Blocks:
     """Group the states that F or W couple. This only reorders them, so it is exact."""
-    identity = np.eye(len(F))
-    if len(F) <= 2:
-        return Blocks(F[None].copy(), W[None].copy(), identity, identity, identity[:0])
-    return _pack(F, W, _groups((F != 0) | (W != 0)), identity, identity, 0 * identity)
+    pick, transposed, basis, inverse = _layout(np.logical_or(F, W).tobytes(), len(F))
+    return Blocks(pick @ F @ transposed, pick @ W @ transposed, basis, inverse, basis.T[:0].copy())
+
+
+@lru_cache(maxsize=8)  # a fit builds many systems of one pattern
+def _layout(pattern: bytes, n: int) -> tuple[Array, Array, Array, Array]:
+    pick = _picks(
+        [list(range(n))] if n <= 2 else _groups(np.frombuffer(pattern, bool).reshape(n, n))
+    )
+    return pick, pick.mT.copy(), pick.reshape(-1, n).T.copy(), pick.reshape(-1, n)
 
 
 def modal(F: Array, W: Array) -> Blocks | None:
@@ -73,7 +80,26 @@ def modal(F: Array, W: Array) -> Blocks | None:
         if abs(rates[rates != 0]).min(initial=np.inf) < 1e-5 * abs(rates).max():
             return None
         shortest = max(shortest, 1e-5 / abs(sums).min())
-    return _pack(F, W, groups, basis, inverse, shift)._replace(shortest_step=shortest)
+    pick = _picks(groups)
+    flat = pick.reshape(-1, len(F))
+    shift = flat @ shift @ flat.T if shift.any() else np.empty((0, len(flat)))
+    F, W = pick @ F @ pick.mT, pick @ W @ pick.mT
+    return Blocks(F, W, basis @ flat.T, flat @ inverse, shift, shortest)
+
+
+def unobservable(F: Array, H: Array) -> int:
+    """Return how many directions H, H F, ... miss but for rounding, whatever the units."""
+    pivots: list[tuple[int, Array]] = []
+    pending = [(h, abs(h)) for h in H]
+    while pending and len(pivots) < len(F):
+        row, terms = pending.pop(0)
+        for column, pivot in pivots:
+            row, terms = row - row[column] * pivot, terms + terms[column] * abs(pivot)
+        if (row := np.where(abs(row) > 1e-11 * terms, row, 0)).any():
+            column = int(abs(row).argmax())
+            pivots.append((column, row := row / row[column]))
+            pending.append((row @ F, abs(row) @ abs(F)))
+    return len(F) - len(pivots)
 
 
 def _groups(coupled: np.ndarray) -> list[list[int]]:
@@ -86,10 +112,9 @@ def _groups(coupled: np.ndarray) -> list[list[int]]:
     return list(groups.values())
 
 
-def _pack(
-    F: Array, W: Array, groups: list[list[int]], basis: Array, inverse: Array, shift: Array
-) -> Blocks:
-    n, b = len(F), max(map(len, groups))
+def _picks(groups: list[list[int]]) -> Array:
+    """Return the (blocks, b, n) rows of the identity, or of zeros, that pack groups into blocks."""
+    n, b = sum(map(len, groups)), max(map(len, groups))
     bins: list[list[int]] = []
     for group in groups:
         if (room := next((held for held in bins if len(held) + len(group) <= b), None)) is None:
@@ -98,12 +123,4 @@ def _pack(
     if len(bins) * b > 1.5 * n:  # so much padding costs more than the blocks save
         bins, b = [list(range(n))], n
     slots = np.array([held + [n] * (b - len(held)) for held in bins])
-    pick = np.eye(n + 1, n)[slots]
-    flat = pick.reshape(-1, n)
-    return Blocks(
-        pick @ F @ pick.mT,
-        pick @ W @ pick.mT,
-        basis @ flat.T,
-        flat @ inverse,
-        flat @ shift @ flat.T if shift.any() else np.empty((0, len(flat))),
-    )
+    return np.eye(n + 1, n)[slots]
