@@ -9,18 +9,15 @@ import lqk
 from benchmarks.peers import Contest, Entrant, comparison
 from benchmarks.workloads import _sampled_models as models
 
+
+def _sizes(powers):
+    return {f"n{n}_1e{power}": (n, 10**power) for n in powers for power in powers[n]}
+
+
 # The peers that keep several (N, n, n) arrays set the largest N at each n.
-SIZES = {
-    f"n{n}_1e{power}": (n, 10**power)
-    for n, powers in {2: (3, 5, 6), 6: (3, 5), 20: (3, 4)}.items()
-    for power in powers
-}
-GENERAL = {name: size for name, size in SIZES.items() if size[1] < 10**6}
-CELERITE = {
-    f"n{n}_1e{power}": (n, 10**power)
-    for n, powers in {2: (3, 5, 6), 4: (5,), 6: (3, 5, 6), 12: (5,), 20: (3, 5, 6)}.items()
-    for power in powers
-}
+SIZES = _sizes({2: (3, 6), 6: (3, 5), 20: (3, 4)})
+GENERAL = _sizes({2: (3, 5), 6: (3, 5), 20: (3, 4)})
+CELERITE = _sizes({2: (3, 5, 6), 6: (3, 6), 20: (3, 6)})
 OTHER_MODELS = {
     "sensors_missing": lambda: models.samples(models.general(6, 3), 20_000, missing=0.2),
     "diffuse_trend": lambda: models.samples(models.trend(), 20_000, missing=0.05),
@@ -87,7 +84,7 @@ def likelihood_general(variant):
     expected = _by_expm(job, smooth=False)
     return Contest(
         ours=lambda: lqk.log_likelihood(**vars(job)),
-        peers={"expm + statsmodels": lambda: _by_expm(job, smooth=False)},
+        peers=_entrants(job, {"expm + statsmodels": lambda: _by_expm(job, smooth=False)}),
         error=lambda value: abs(value / expected - 1),
         tolerance=1e-9,
     )
@@ -138,6 +135,12 @@ def likelihood_in_a_fit(variant):
     return Contest(ours, {"celerite2": peer}, lambda value: abs(value / expected - 1), 1e-9)
 
 
+def _entrants(job, peers):
+    """Time a run that takes around a second only once. The set-up has imported and compiled all."""
+    once = job.times.size * len(job.system.H[0]) >= 100_000
+    return {name: Entrant(call, once=once) for name, call in peers.items()}
+
+
 def _smoothing_contest(job, peers, reference=None):
     """Judge the output's mean and variance, which is all that tinygp gives, against statsmodels."""
     h = job.system.H[0]
@@ -149,7 +152,7 @@ def _smoothing_contest(job, peers, reference=None):
     expected = output(reference or peers.get("statsmodels", lambda: _by_expm(job, smooth=True))())
     return Contest(
         ours=Entrant(lambda: lqk.smooth(**vars(job)), read=lambda p: (p.mean, p.cov)),
-        peers=peers,
+        peers=_entrants(job, peers),
         error=lambda result: abs(output(result) - expected).max(),
         tolerance=1e-6,  # dynamax adds 1e-9 to each matrix that it solves with
     )
@@ -222,7 +225,8 @@ def _jax():
 
 def _compiled(function, job):
     jax = _jax()
-    compiled, times, y = jax.jit(function), jax.numpy.array(job.times), jax.numpy.array(job.y)
+    times, y = jax.numpy.array(job.times), jax.numpy.array(job.y)
+    compiled = jax.jit(function).lower(times, y).compile()
     return lambda: jax.block_until_ready(compiled(times, y))
 
 
