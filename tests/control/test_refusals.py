@@ -145,3 +145,20 @@ def test_a_plan_draws_its_bounds():
     levels = {line.get_ydata()[0] for line in figure.axes[2].lines}
     pyplot.close(figure)
     assert {-1.5, 1.5} < levels
+
+
+@pytest.mark.parametrize(
+    "problem",
+    [
+        {"A": 1, "B": 1, "x0": 1},
+        {"A": lambda t: 1 + 0.1 * np.sin(t / 50), "B": 1, "x0": 1},
+        {"A": 1, "B": 1, "x0": 1, "waypoints": [lqk.Waypoint(1, 1, 1)]},
+        {"A": 1, "B": 1, "x0": 1, "constraints": [lqk.PathConstraint(1, lower=0)]},
+        {"A": [[0, 1], [1, 0]], "B": [1, 0], "Q": [[1, -1], [-1, 1]], "x0": [1, 0]},
+    ],
+    ids=["constant", "varying", "after a waypoint", "open side", "mixed with a weighed mode"],
+)
+def test_a_mode_that_nothing_holds_grows_or_is_refused_but_is_never_stabilised(problem):
+    assert lqk.solve_lq(**problem, horizon=(0, 8)).x(8)[0] > 1000
+    with pytest.raises(InputError, match="nothing weighs or bounds an unstable mode"):
+        lqk.solve_lq(**problem, horizon=(0, 400))

@@ -16,6 +16,7 @@ from lqk.checks import Array, InputError
 from . import mesh
 from .bracket import Bracket
 from .cells import Features
+from .growth import refuse_runaway
 from .loss import Loss, minimise_loss
 from .plan import Plan
 from .problem import PathConstraint, Problem, Waypoint, listed
@@ -148,6 +149,8 @@ def solve_lq(
             solution = solve(None, tol)
         else:
             solution = minimise_loss(problem, Loss(loss, loss_gradient, bool(convex)), solve, tol)
+        if problem.unstable:
+            refuse_runaway(problem, solution, tol)
     plan = Plan(problem, solution)
     if plan.gap is not None and plan.gap > tol:
         if plan.gap > 0.1 and not problem.start_weight:
