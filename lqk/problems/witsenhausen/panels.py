@@ -22,7 +22,7 @@ def _lobatto(size: int) -> tuple[Array, Array, np.ndarray]:
     Lobatto's rule samples a panel's ends, so no jump can hide between two panels.
     """
     top = legendre.Legendre.basis(size - 1)
-    nodes = np.r_[-1, top.deriv().roots(), 1]
+    nodes = np.r_[-1, top.deriv().roots().real, 1]
     series = np.linalg.inv(legendre.legvander(nodes, size - 1))
     return nodes, 1 / (size * (size - 1) * top(nodes) ** 2), series[-max(2, size // 5) :].T
 
