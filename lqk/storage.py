@@ -95,7 +95,7 @@ def load(path: str | os.PathLike[str], problem: Objective | None = None) -> Any:
     problem : Problem or Team, optional
         Needed only to supply a kernel or an offset that is your own code, or a `TrajectoryKernel`.
     """
-    code = {} if problem is None else _Graph(problem.starts).code
+    code = {} if problem is None else _Graph(problem.stated).code
     with Path(path).open("rb") as file:
         try:
             archive = np.load(file, allow_pickle=False)

@@ -50,6 +50,11 @@ class Objective(ABC):
     ) -> Pass:
         """Repeat the pass `before`, with function `index` taking `values` at its points."""
 
+    @property
+    def stated(self) -> Sequence[Any]:
+        """Whatever holds the user's own kernels and offsets, for `lqk.load` to take them from."""
+        return self.starts
+
     def block(self, iterate: Iterate, index: int) -> Block:
         """J as a function of one function. This picks the discrete derivative."""
         from .chain_rule import ChainRuleBlock
