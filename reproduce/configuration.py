@@ -22,6 +22,8 @@ from omegaconf.errors import OmegaConfBaseException
 
 from lqk.checks import InputError
 
+_CONFIG_ERRORS = HydraException, OmegaConfBaseException, yaml.YAMLError, UnicodeDecodeError
+
 
 def suggestion(word: str, known: Iterable[str]) -> str:
     """Return the end of a message about a misspelt word."""
@@ -50,7 +52,7 @@ def parse_override(text: str) -> Override:
 @contextmanager
 def plain_errors(subject: str, *others: type[Exception]) -> Iterator[None]:
     """Turn the errors of Hydra, OmegaConf and YAML, and any others, into an InputError."""
-    known = (HydraException, OmegaConfBaseException, yaml.YAMLError, UnicodeDecodeError, *others)
+    known: tuple[type[Exception], ...] = (*_CONFIG_ERRORS, *others)
     try:
         yield
     except known as error:
