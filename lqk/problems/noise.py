@@ -11,8 +11,8 @@ from ..checks import Array, InputError, array
 
 
 def is_distribution(source: object) -> bool:
-    """Whether this is a distribution of either of SciPy's two interfaces."""
-    return hasattr(source, "rvs") or hasattr(source, "icdf")
+    """Whether this is a distribution of either of SciPy's two interfaces, or a `gaussian_kde`."""
+    return any(hasattr(source, method) for method in ("rvs", "icdf", "integrate_kde"))
 
 
 class Noise:
@@ -62,6 +62,9 @@ class Noise:
         try:
             if hasattr(self.source, "rvs"):
                 draws = self.source.rvs(size=size, random_state=rng)
+            elif hasattr(self.source, "integrate_kde"):
+                columns = self.source.resample(count, seed=rng)
+                draws = columns[0] if len(columns) == 1 else columns.T
             else:
                 draws = self.source.sample(size, rng=rng)
         except (TypeError, ValueError) as error:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from .team import Team
 
 CONFIDENCE = 0.95
+FEW_REPLICATES = 16
 
 
 class Estimate(NamedTuple):
@@ -27,15 +28,25 @@ class Estimate(NamedTuple):
 
     @classmethod
     def over(cls, replicates: Iterable[tuple[Team, float]], policies: Sequence[Any]) -> Estimate:
-        """Student's interval from independent replicates of a team, each with its weight."""
+        """The mean and its interval, from independent replicates of a team and their weights.
+
+        Student's interval ends too early on the long side of a skewed cost. That end is moved out
+        by Hall's cubic transformation of the t statistic.
+        """
         from scipy.special import stdtrit
 
         costs, shares = np.array([(team.cost(policies), share) for team, share in replicates]).T
         with np.errstate(all="ignore"):
             mean, count = float(np.average(costs, weights=shares)), len(costs)
-            error = math.hypot(*(costs - mean) * shares / shares.sum()) * (1 - 1 / count) ** -0.5
-        margin = float(stdtrit(count - 1, (1 + CONFIDENCE) / 2)) * error
-        return cls(mean, mean - margin, mean + margin)
+            terms = (costs - mean) * shares / shares.sum()
+            error = math.hypot(*terms) * (1 - 1 / count) ** -0.5
+            skew = ((terms / (error or 1.0)) ** 3).sum() * count**2 / (count - 1) / (count - 2) / 6
+        student = stdtrit(count - 1, (1 + CONFIDENCE) / 2) * np.array([1, -1])
+        # A handful of rows cannot show their skew, so allow them that of an exponential too.
+        skews = np.array([[0.0], [skew], [count**-0.5 / 3 if count < FEW_REPLICATES else 0.0]])
+        roots = np.cbrt(1 + 6 * skews * (student - skews))
+        below, above = abs(3 * (student - skews) / (roots**2 + roots + 1)).max(axis=0).tolist()
+        return cls(mean, mean - below * error, mean + above * error)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -77,6 +88,6 @@ class Solution:
     def __repr__(self) -> str:
         low, high = self.interval
         return (
-            f"Solution(fun={self.fun:.6g} ± {(high - low) / 2:.2g} on fresh draws, "
+            f"Solution(fun={self.fun:.6g} in [{low:.6g}, {high:.6g}] on fresh draws, "
             f"success={self.success}, converged={self.converged}, message={self.message!r})"
         )

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..checks import Array, InputError, array, count
+from ..checks import Array, InputError, array, count, number
 from ..descent.objective import as_losses
 from .noise import is_distribution
 from .team import MAX_AGENTS, Agent, Team
@@ -39,8 +40,9 @@ class StochasticControl(Team):
         As above. One of the two costs may be left out.
     horizon : int
         The number of actions, T.
-    initial_state : distribution or array_like
-        A `scipy.stats` distribution, or an array with one row for each draw.
+    initial_state : distribution, array_like or float
+        A `scipy.stats` distribution, an array with one row for each draw, or a known number.
+        A known vector is `multivariate_normal(x0, 0, allow_singular=True)`.
     process_noise, measurement_noise : distribution or array_like, optional
         A distribution, drawn anew at each stage, or an array of shape (N, T) or (N, T, d).
         Without one, w or v is 0.
@@ -101,6 +103,10 @@ class StochasticControl(Team):
         self.window = self.horizon if window is None else count("window", window)
         self._stages: list[_Stage] = []
 
+        if isinstance(initial_state, Real):
+            from scipy.stats import rv_discrete
+
+            initial_state = rv_discrete(values=([number("initial_state", initial_state)], [1.0]))
         noise = {"x0": initial_state}
         sensing = self._by_stage("measurement_noise", measurement_noise)
         driving = self._by_stage("process_noise", process_noise)

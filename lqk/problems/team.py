@@ -41,11 +41,12 @@ class Team(Objective):
     n_mc : int
         The number of draws, where no array fixes it.
     seed : int
-        For those draws.
+        For those draws, and for which of a user's rows `solve` holds out.
     weights : array_like, default 1 / n_mc
         The weight of each draw.
     centers : None, int or array_like
-        As for `Problem`, for every agent.
+        As for `Problem`, for every agent. An observation that earlier actions can move gets a
+        margin of centres, which widens as their number grows.
     """
 
     def __init__(
@@ -71,7 +72,9 @@ class Team(Objective):
         self.size = count("n_mc", sizes[0] if sizes else n_mc, most=MAX_POINTS)
         self.weights = as_weights(weights, self.size, 1 / self.size)
 
-        rng = np.random.default_rng(count("seed", seed, least=0))
+        self.seed = count("seed", seed, least=0)
+        # A user's rows may well come from `default_rng(seed)`: other noises must not repeat them.
+        rng = np.random.default_rng([self.seed, 1] if sizes else self.seed)
         self.draws = {name: self._draw(self.sources[name], rng) for name in noise}
         blanks, known, columns = [], dict(self.draws), 0
         with np.errstate(all="ignore"):
@@ -80,7 +83,11 @@ class Team(Objective):
                     known[agent.sensor] = self._draw_sensor(agent, known, rng)
                 points = array(f"the observation of {agent.name}", self._observe(agent, known))
                 columns += points[0].size
-                count("the number of observations, over all agents,", columns, most=MAX_COLUMNS)
+                if columns > MAX_COLUMNS:
+                    raise InputError(
+                        f"the number of observations, over all agents, is limited to "
+                        f"{MAX_COLUMNS:,}; that of {agent.name}, of shape {points.shape}, passes it"
+                    )
                 blanks.append(Linear().zero(points, size=agent.size).with_offset(agent.offset))
                 known[agent.name] = blanks[-1].evaluate(points)
                 known[agent.name].flags.writeable = False
@@ -92,9 +99,35 @@ class Team(Objective):
     def starts(self) -> tuple[Function, ...]:  # type: ignore[override]
         # Built on demand: `solve` picks its own spaces, and the default one may be vast.
         return tuple(
-            self.zero(agent, points).with_offset(agent.offset)
-            for agent, points in zip(self.agents, self._first_points, strict=True)
+            self.zero(agent, self._within_reach(index)).with_offset(agent.offset)
+            for index, agent in enumerate(self.agents)
         )
+
+    @property
+    def stated(self) -> list[tuple[Any, Any]]:
+        """Each agent's kernel and offset: the code that a saved policy may refer to."""
+        return [(agent.kernel, agent.offset) for agent in self.agents]
+
+    def _within_reach(self, index: int) -> Array:
+        """The points to spread an agent's centres over: its first ones, and where they may move.
+
+        The margin grows more slowly than the number of centres, so these also get denser, and
+        their span tends to the whole space.
+        """
+        agent, points = self.agents[index], self._first_points[index]
+        centers = self.centers if agent.centers is None else agent.centers
+        if centers is None or np.ndim(centers) > 0:
+            return points
+        rng = np.random.default_rng(0)
+        earlier = zip(self.names[:index], self.blanks, strict=False)
+        actions = {name: rng.random((self.size, *blank.basis.shape)) for name, blank in earlier}
+        with np.errstate(all="ignore"):
+            moves = (self._observe(agent, self.draws | actions) != points).any(axis=0)
+        if not moves.any():
+            return points
+        length = np.mean(getattr(agent.kernel, "length_scale", 1.0))
+        margin = length / 2 * count("centers", centers) ** (2 / 3 / points[0].size)
+        return np.concatenate([points, points + margin * moves * rng.uniform(-1, 1, points.shape)])
 
     def solve(self, seed: int = 0, *, effort: float = 1.0) -> Solution:
         """Find good policies, with no settings to tune, and estimate their true cost.
@@ -130,7 +163,8 @@ class Team(Objective):
         policies : sequence of callable
             One for each agent. Each takes an array of observations.
         seed : int
-            Fixes the draws. Of a user's samples, these are the ones that `solve(seed)` reports on.
+            Fixes the draws of the distributions. Of a user's samples, this takes the 15% that
+            `solve` never fits, whatever the seed. `minimize` fits them all.
         draws : int
             How many draws of the distributions to make.
 

@@ -47,7 +47,7 @@ def test_witsenhausens_team_finds_a_good_staircase():
     )
     solution = team.solve(seed=0)
     true = witsenhausen.score(*solution.functions, k=0.2, sigma=5).total
-    assert true < 0.171
+    assert true < 0.168
     assert solution.fun == pytest.approx(true, abs=1e-3)
 
 

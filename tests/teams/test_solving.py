@@ -1,5 +1,9 @@
 """What `solve` and `estimate` promise besides a low cost."""
 
+import json
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -66,6 +70,89 @@ def test_the_interval_covers_the_true_cost(rows):
         covered += low < 0.5 < high
         assert high - low < (0.3 if rows else 0.02)
     assert covered >= 52
+
+
+@pytest.mark.parametrize("rows", [30, 100])
+def test_the_interval_covers_a_skewed_cost_on_few_rows(rows):
+    samples = np.random.default_rng(0).standard_normal((400, 2, rows))
+    found = [estimator(x, noise=v).estimate([lambda y: y / 2]) for x, v in samples]
+    assert np.mean([low < 0.5 < high for _, low, high in found]) > 0.91
+
+
+def test_an_estimate_from_few_draws_is_not_biased():
+    team = estimator()
+    means = [team.estimate([lambda y: y / 2], seed, draws=64).mean for seed in range(40)]
+    assert np.mean(means) == pytest.approx(0.5, abs=0.03)
+
+
+def test_no_seed_reports_on_rows_that_another_has_fitted():
+    team = estimator(np.arange(200.0))
+    fitted = Sampler(team, seed=0).pooled(4096).draws["x"]
+    assert not any(np.isin(part.draws["x"], fitted).any() for part, _ in Sampler(team, 1).fresh())
+
+
+def test_drawn_noise_does_not_repeat_rows_from_the_same_seed():
+    team = estimator(np.random.default_rng(0).standard_normal(1000))
+    assert team.cost([lambda y: y / 2]) == pytest.approx(0.5, abs=0.1)
+
+
+@pytest.mark.parametrize(("gain", "most"), [(0.0, 1.08), (3.0, 0.17)])
+def test_a_few_dozen_rows_do_little_harm_and_still_teach(gain, most):
+    """Costs are relative to doing nothing. Plain least squares gives 1.5 and 0.15."""
+    costs, fresh = [], np.random.default_rng(9).standard_normal((5000, 6))
+    for seed in range(5):
+        x, v = np.random.default_rng(seed).standard_normal((2, 30, 6))
+        noise = {"x": x, "target": gain * x[:, 0] + v[:, 0]}
+        team = Team(noise, [Agent("u", lambda s: s.x)], lambda s: (s.u - s.target) ** 2)
+        (policy,) = team.solve().functions
+        costs.append((1 + np.mean((policy(fresh) - gain * fresh[:, 0]) ** 2)) / (1 + gain**2))
+    assert np.mean(costs) < most
+
+
+def test_a_gain_that_one_row_dominates_is_kept():
+    x = np.random.default_rng(0).standard_cauchy(60) ** 3
+    assert estimator(x, noise=None).solve().functions[0](100.0) == pytest.approx(100, rel=1e-3)
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1e9])
+def test_a_stated_linear_kernel_works_in_any_units(unit):
+    team = estimator(stats.norm(3 * unit, unit), noise=stats.norm(0, unit), kernel=lqk.Linear())
+    assert team.solve(effort=0.05).fun / unit**2 == pytest.approx(0.5, rel=2e-4)
+
+
+def test_every_kind_of_policy_opens_in_a_new_process(tmp_path):
+    def cost(s):
+        aims = {"a": np.cos(s.x), "b": np.tanh(s.x + s.y), "d": s.x**2, "e": s.y, "f": s.x}
+        vector = (s.c[:, 0] - np.sin(s.y)) ** 2 + (s.c[:, 1] - s.y) ** 2
+        return vector + sum((getattr(s, name) - aim) ** 2 for name, aim in aims.items())
+
+    agents = [
+        Agent("a", lambda s: s.x, offset=lqk.identity),
+        Agent("b", lambda s: (s.x, s.y)),
+        Agent("c", lambda s: s.y, size=2),
+        Agent("d", lambda s: s.x, kernel=lqk.Matern(2.0) + lqk.Linear(), centers=8),
+        Agent("e", lambda s: (s.x, s.y), kernel=lqk.Linear(), penalty=0.1),
+        Agent("f", lambda s: s.x, penalty=0.1),
+    ]
+    solution = Team({"x": NORMAL, "y": NORMAL}, agents, cost).solve(effort=0.1)
+    assert solution.functions[1](np.array([2.0, 2.0])) < 1.2  # so it is not affine
+    lqk.save(path := tmp_path / "é p.npz", solution)
+    values = "[f([0.3, -1.2]).tolist() for f in functions]"
+    code = f"import lqk, sys; functions = lqk.load(sys.argv[1]); print({values})"
+    printed = subprocess.check_output([sys.executable, "-c", code, path], text=True)
+    assert json.loads(printed) == [f([0.3, -1.2]).tolist() for f in solution.functions]
+
+
+def test_a_wide_team_supplies_its_own_code_to_a_saved_policy(tmp_path):
+    x = np.random.default_rng(0).standard_normal((30_000, 10))
+    agents = [
+        Agent("a", lambda s: s.x, offset=lambda y: y[:, 0]),
+        Agent("b", lambda s: s.a, kernel=lambda a, b: 1 + a * b, offset=lambda y: y**2),
+    ]
+    team = Team({"x": x}, agents, lambda s: (s.a - s.x[:, 1]) ** 2 + s.b**2)
+    solution = team.solve(effort=0.01)
+    lqk.save(tmp_path / "saved.npz", solution)
+    assert team.estimate(lqk.load(tmp_path / "saved.npz", team)).mean == solution.fun
 
 
 def test_weights_of_rows_count():

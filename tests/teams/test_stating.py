@@ -67,6 +67,7 @@ def control(**options):
         (lambda: team().estimate([np.sum]), "the policy of u must return"),
         (lambda: control(horizon=0), "horizon"),
         (lambda: control(horizon=60, process_noise=None), "observations, over all agents"),
+        (lambda: control(initial_state=np.nan), "initial_state must be a finite"),
         (lambda: control(window=0), "window"),
         (lambda: control(dynamics=None), "dynamics must be a function"),
         (lambda: control(dynamics=lambda t, x, u, w: 0.0), "dynamics must return one row"),
@@ -91,6 +92,36 @@ def test_sensor_noise_is_independent_for_each_column():
     stated = team(agents=[agent], n_mc=50_000)
     seen = stated.play(stated.blanks).points[0]
     np.testing.assert_allclose(np.cov(seen.T), [[5, 1], [1, 5]], atol=0.1)
+
+
+def test_a_kernel_density_estimate_is_a_distribution():
+    rows = np.random.default_rng(0).standard_normal((2, 500)) + np.array([[1], [5]])
+    for data in (rows[0], rows):
+        draws = team(noise={"x": stats.gaussian_kde(data)}).draws["x"]
+        np.testing.assert_allclose(draws.mean(axis=0), data.mean(axis=-1), atol=0.06, strict=True)
+
+
+def test_a_known_initial_state():
+    stated = control(initial_state=1.5, process_noise=None)
+    assert stated.estimate([lambda seen: np.zeros(len(seen))] * 3).mean == pytest.approx(4.5 + 2.25)
+    known = stats.multivariate_normal([1, 2], 0, allow_singular=True)
+    stated = team(noise={"x": known}, cost=lambda s: s.x[:, 1] + s.u)
+    assert stated.estimate([lambda x: x[:, 0]]).mean == pytest.approx(3)
+
+
+@pytest.mark.parametrize("noise", [NORMAL, None])
+def test_many_centres_follow_an_observation_that_moves(noise):
+    def cost(count):
+        agents = [Agent("a", lambda s: s.x), Agent("b", lambda s: s.a, noise=noise)]
+        stated = team(
+            agents=agents,
+            cost=lambda s: (s.a - 9 - s.x) ** 2 + 0.1 * (s.b - s.x) ** 2,
+            n_mc=100,
+            centers=count,
+        )
+        return lqk.minimize(stated, lqk.DiscreteGradient(rate=1.0), iterations=15).fun
+
+    assert cost(400) == pytest.approx(cost(None), rel=1e-6)
 
 
 def test_minimize_descends_on_a_vector_action():

@@ -30,7 +30,8 @@ class Sampler:
         self.only_rows = all(stored)
         self.rows: list[np.ndarray | None] = [None] * 3
         if any(stored):
-            rows = rng.permutation(np.flatnonzero(team.weights))
+            # The split is the team's, so that no seed reports on rows that another has fitted.
+            rows = np.random.default_rng([team.seed, 2]).permutation(np.flatnonzero(team.weights))
             if len(rows) < MIN_ROWS:
                 raise InputError(
                     f"noise must have at least {MIN_ROWS} rows, so that some can be held out; "
@@ -38,6 +39,7 @@ class Sampler:
                 )
             spare = round(HELD_OUT_SHARE * len(rows))
             self.rows = [rows[2 * spare :], rows[:spare], rows[spare : 2 * spare]]
+            self._pool = np.delete(rows, np.s_[spare : 2 * spare])
         self._training: dict[int, Team] = {}
 
     @property
@@ -48,29 +50,43 @@ class Sampler:
     def training(self, size: int) -> Team:
         """The team on `size` training draws, or on all of the user's rows if those are fewer."""
         if size not in self._training:
-            self._training[size] = self._sample(size, self.rows[0], self.rng)
+            self._training[size] = self._sample(size, self.rows[0], self.rng)[0]
         return self._training[size]
 
     def held_out(self) -> Team:
         """The team on draws that are not trained on."""
-        return self._sample(HELD_OUT_SIZE, self.rows[1], self.rng)
+        return self._sample(HELD_OUT_SIZE, self.rows[1], self.rng)[0]
+
+    def pooled(self, size: int) -> Team:
+        """The team on the user's rows for training and for choosing, together."""
+        return self._sample(size, self._pool, self.rng)[0]
+
+    def folds(self, count: int, size: int) -> Iterator[tuple[Team, Team]]:
+        """Those rows without each of `count` parts, and that part."""
+        for part in np.array_split(self._pool, count):
+            rest = np.setdiff1d(self._pool, part, assume_unique=True)
+            yield self._sample(size, rest, self.rng)[0], self._sample(size, part, self.rng)[0]
 
     def fresh(self, draws: int = FRESH_SIZE) -> Iterator[tuple[Team, float]]:
         """Independent replicates, neither trained on nor chosen by, and the weight of each."""
         rows, size = self.rows[2], math.ceil(draws / REPLICATES)
         if rows is None:
             for _ in range(REPLICATES):
-                yield self._sample(size, None, self.fresh_rng), 1.0
+                yield self._sample(size, None, self.fresh_rng)
             return
         for part in np.array_split(rows, min(REPLICATES, len(rows))):
-            team = self._sample(max(len(part), size), part, self.fresh_rng)
-            yield team, float(self.team.weights[part].sum())
+            yield self._sample(max(len(part), size), part, self.fresh_rng)
 
-    def _sample(self, size: int, rows: np.ndarray | None, rng: np.random.Generator) -> Team:
+    def _sample(
+        self, size: int, rows: np.ndarray | None, rng: np.random.Generator
+    ) -> tuple[Team, float]:
+        """The team on new draws, and the total of their weights before that is scaled away."""
+        repeats = 1
         if rows is not None:
             # Each row meets several draws of the distributions, in one run, so that runs of
             # draws stay independent of each other.
-            rows = rows[:size].repeat(1 if self.only_rows else max(size // len(rows), 1))
+            repeats = 1 if self.only_rows else max(size // len(rows), 1)
+            rows = rows[:size].repeat(repeats)
             size = len(rows)
         normals, weights = _normals(size, sum(self.widths.values()), rng)
         draws = {}
@@ -83,7 +99,8 @@ class Sampler:
                 draws[name] = source.random(size, rng)
         if rows is not None:
             weights = weights * self.team.weights[rows]
-        return self.team.on(draws, weights * (self.team.weights.sum() / weights.sum()))
+        total = float(weights.sum())
+        return self.team.on(draws, weights * (self.team.weights.sum() / total)), total / repeats
 
 
 def _normals(size: int, width: int, rng: np.random.Generator) -> tuple[Array, Array]:

@@ -14,6 +14,7 @@ from ..team import Team
 from .policy import Policies
 from .rounds import Survey, spread
 from .samples import Sampler
+from .shrinkage import FEW_ROWS, FOLD_DRAWS, cross_validated
 from .starts import Change, Level, best_replies, offsets, refit, shout, staircases, tilts, waves
 from .whitened import Meter
 
@@ -63,9 +64,16 @@ class Search:
         if affordable >= 2 * SCOUTING.draws:
             level = Level(draws if draws < affordable else 2 ** int(math.log2(affordable)))
             best = self._train(self._promote(best, level), MAX_ROUNDS, until=0.8)
+        finalists = [best]
         if self._may_spend(0.8):
             winner = self._race(self._nonlinear_starts(affine), until=self._share(0.4))
             best = self._refine(winner, best)
+            finalists.append(winner if best in finalists else best)
+        # Cross-validation takes some twenty rounds a finalist, which a vast team cannot pay.
+        quick = sum(each.round_work * FOLD_DRAWS / each.level.draws for each in finalists) < 0.5
+        if quick and self.sampler.distinct < FEW_ROWS and abs(best.score) < UNBOUNDED:
+            choices = [(each.level, each.best) for each in finalists]
+            best.best = cross_validated(self.sampler, choices, self.meter)
         return self._report(best)
 
     def _affine_candidates(self) -> list[Candidate]:

@@ -158,6 +158,9 @@ class Stated(Space):
         if self.basis.shape:
             raise InputError(f"kernel of agent {agent.name} must be scalar-valued for solve")
         self.ridge = np.full(self.basis.size, 1e-10 * self.basis.kernel.diagonal(points).mean())
+        if isinstance(linear := self.basis.kernel, Linear):  # whose features differ in units
+            squares = (linear.features(points) ** 2).mean(axis=0)
+            self.ridge = 1e-14 * np.where(squares > 0, squares, 1.0)
         self.reading_work, self.dense_size = 15.0 * self.size, 2 * self.size
 
     def matrix(self, points: Array) -> Matrix:

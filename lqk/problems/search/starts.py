@@ -57,7 +57,8 @@ def refit(survey: Survey, level: Level, distinct: float, change: Change | None =
         target = policy.learned if change is None else change(index, policy, points)
         space: Space
         if _states(survey.team, policy.agent):
-            space = Stated(survey.team, policy.agent, points, max(2 * size, 32))
+            least = 32 if policy.agent.penalty else int(min(32, most))
+            space = Stated(survey.team, policy.agent, points, max(2 * size, least))
         elif not size:
             space = Sections.affine(points)
         elif points.ndim == 1:
@@ -128,10 +129,12 @@ def best_replies(survey: Survey) -> Change:
 
         def target(points: Array) -> Array:
             table = expected(points)
-            best = table.argmin(axis=1).clip(1, REPLIES - 2)
-            left, here, right = (table[np.arange(len(best)), best + k] for k in (-1, 0, 1))
-            vertex = np.nan_to_num((left - right) / (2 * (left - 2 * here + right)))
-            return grid[best] + step * vertex.clip(-1, 1)
+            left, here, right = table[:, :-2], table[:, 1:-1], table[:, 2:]
+            slope, bend = (right - left) / 2, left - 2 * here + right
+            vertex = np.where(bend > 0, -slope / bend, -np.sign(slope)).clip(-0.5, 0.5)
+            # Valleys are compared at their floors. At the grid's points, a jump would be misplaced.
+            best = (here + vertex * (slope + bend * vertex / 2)).argmin(axis=1)
+            return grid[best + 1] + step * vertex[np.arange(len(best)), best]
 
         return target
 
