@@ -3,10 +3,10 @@ page:
   title: Five stages of control, and when probing pays
   part: Teams
   order: 510
-  default: false
-  seconds: 35
+  seconds: 6
 
 horizon: 5
 initial_means: [0.0, 1.0]
-baseline_draws: 32768
+effort: 0.1
+baseline_draws: 4096
 seed: ${seed}

@@ -12,17 +12,19 @@ from ..experiment import Claim, Figure, Outcome, Panel, Points, progress
 LEARNED, BASELINE = "learned", "LQ gain on the conditional mean"
 
 
-def run(horizon: int, initial_means: Sequence[float], baseline_draws: int, seed: int) -> Outcome:
+def run(
+    horizon: int, initial_means: Sequence[float], effort: float, baseline_draws: int, seed: int
+) -> Outcome:
     means = checks.array("initial_means", initial_means).ravel()
     checks.count("the number of initial_means", len(means))
     checks.count("baseline_draws", baseline_draws, least=64, most=2**20)
     linear = lqg.problem(horizon)
-    linear_cost = linear.true_cost(linear.solve(seed).functions)
+    linear_cost = linear.true_cost(linear.solve(seed, effort=effort).functions)
 
     rows, claims = [], []
     for mean in progress(list(means), "probing"):
         team, start = probing.problem(horizon, mean), f"x₀ ~ N({mean:g}, 1)"
-        solution = team.solve(seed)
+        solution = team.solve(seed, effort=effort)
         baseline = team.estimate(team.certainty_equivalent(), seed, baseline_draws)
         rows += [(start, LEARNED, solution.fun, *solution.interval), (start, BASELINE, *baseline)]
         text = f"From {start}, the learned policy's whole interval lies below the baseline's"
@@ -37,6 +39,7 @@ def run(horizon: int, initial_means: Sequence[float], baseline_draws: int, seed:
             "With y = x² + v the sensor cannot see the state's sign. The baseline computes the "
             "conditional mean on a fine grid, but never acts in order to learn. From a start "
             "that is symmetric about zero that mean stays zero, and the baseline does nothing.",
+            f"The searches run at effort={effort:g}, where the default of solve is 1.",
         ],
         tables={"costs": costs},
         show={"costs": "Costs with y = x² + v, and their 95% intervals"},
