@@ -178,6 +178,7 @@ def files(figure: spec.Figure, tables: Mapping[str, pd.DataFrame]) -> dict[str, 
         # Lay out once, not once a format: it costs more than the drawing.
         engine = drawn.get_layout_engine()
         assert engine is not None
+        drawn.set_dpi(160)  # as saved, or long labels lose their first letter
         engine.execute(drawn)
         for ax in drawn.axes:
             if (legend := ax.get_legend()) is not None:
