@@ -89,16 +89,7 @@ def package(session: nox.Session) -> None:
 @nox.parametrize("resolution", ["lowest-direct", "highest"], ids=["lowest", "newest"])
 def versions(session: nox.Session, resolution: str) -> None:
     """Run the tests with the lowest declared and with the newest dependencies."""
-    install(
-        session,
-        "-e",
-        ".",
-        "--resolution",
-        resolution,
-        "--only-binary",
-        "numpy,scipy,numba,pandas,matplotlib",
-        group="tests",
-    )
+    install(session, "-e", ".", "--resolution", resolution, group="tests")
     session.run(*PYTEST, *session.posargs)
 
 
