@@ -225,7 +225,7 @@ class Passes:
             floats = len(cov) * (len(cov) if self._returning else blocks.F.shape[1])
             length = min(max(_SCRATCH // (floats + len(cov) * self.samples.p), 16), 16384)
             if self._returning:  # keep the scratch well below the result
-                length = min(length, max(N // 10, 2**12 // floats, 16))
+                length = min(length, max(N // (4 + 12 // len(cov)), 2**12 // floats, 16))
             for start in range(head, N, length):
                 stop = min(start + length, N)
                 if self._returning:
@@ -268,9 +268,9 @@ class Passes:
         fixed = basis, self.dynamics.blocks.floor(), adjoint
         for start, stop, state in reversed(self._tail):
             filtered = self._latest or self._fast(start, stop, state.copy(), record=True)[2]
-            self._latest = ()
             means, covs = out.mean[start:stop], out.cov[start:stop]
             row = covariance.run_smoother(*self._sizes(), *filtered, *fixed, means, covs)
+            self._latest = filtered = ()  # one stretch in memory at a time
             if row >= 0:
                 return start + row
         if not self._head:
