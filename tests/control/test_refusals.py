@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 
 import lqk
 from lqk import PathConstraint, Waypoint
+from lqk.checks import InputError
 from lqk.linear import InfeasibleError
 
 DOUBLE = {"A": [[0, 1], [0, 0]], "B": [0, 1], "horizon": (2, 3), "x0": [0, 1]}

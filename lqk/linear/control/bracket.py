@@ -12,13 +12,14 @@ directly, the gap would fall only as the square of their spacing.
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
 from lqk.checks import Array
 
-from . import mesh
+from . import mesh, passes
 from . import polynomials as poly
 from .cells import Cells, Features, Pieces
 from .contacts import contacts
@@ -30,6 +31,7 @@ from .trials import Hint, Trial, attempt, cold_hint, first_hint, nearby
 LEEWAY = 1e-12  # the most by which a bound may be exceeded, relative to the size of its terms
 DRIFT = 1e-11  # the same for the dynamics on one cell
 SHARPER = 1e-4  # how much more exactly a trial is solved than the last mesh allowed
+RETRY = 0.7
 ROUNDS = 40
 
 
@@ -59,40 +61,46 @@ class Bracket:
         """Solve on the present mesh, then refine it or say that the search is over."""
         cells, hint, precision = self.cells, self.hint, max(self.precision, 0.25 * self.tol)
         # A start or a waypoint on a bound leaves no interior, and so unbounded multipliers.
-        eased = np.full(hint.near.shape, -0.02 * precision * hint.room)
+        eased = np.zeros(hint.near.shape) - 0.02 * precision * hint.room
         lower = self._attempt(poly.NECESSARY, eased, precision)
         if not lower.optimum.solved:
             return self._recover(poly.NECESSARY)
 
-        # A leak costs its multiplier to push back, or less if the cell's own inputs can mend it.
-        remainder = cells.remainder(lower.x, lower.excess)
+        remainder = cells.remainder(lower.z, lower.excess)
         highest = lower.highest + remainder
-        over = np.maximum(highest, 0)
-        leaks = over * (over + np.minimum(lower.mass, 25 * over / (lower.variance + 1e-300)))
-        unexplained = cells.unexplained(lower.optimum, lower.x, lower.u, lower.multipliers)
+        leaks, leaked = passes.leaks(highest, lower.mass, lower.variance, hint.near)
+        unexplained = cells.unexplained(lower.optimum, lower.slopes, lower.multipliers)
         shortfall = lower.optimum.cost - lower.optimum.bound + float(unexplained.sum())
-        estimate = float(leaks.sum()) + abs(shortfall)
-        leaks *= hint.near  # The others lacked rows, not knots.
-        value = cells.cost(lower.optimum, lower.x, lower.u)
-        goal = self.tol * max(abs(value), cells.program.least_cost(lower.optimum))
-        slow = len(self.estimates) > 2 and estimate > 0.1 * self.estimates[-1]
+        estimate, value = leaked + abs(shortfall), self._cost(lower)
+        goal = self.tol * max(abs(value), lower.optimum.least_cost)
+        slow = bool(self.estimates) and estimate > 0.1 * self.estimates[-1]
         stalled = len(self.estimates) > 6 and estimate > 0.5 * min(self.estimates[:-4])
         self._learn(lower, highest, value, estimate)
 
         rough = self._rough(lower) if self.problem.varying else np.zeros(len(leaks), dtype=bool)
-        if (estimate <= 2 * goal or stalled) and not rough.any():
+        where = (self.problem, cells.knots, lower.multipliers, lower.excess, value, self.tol)
+        found, bounded = partial(contacts, *where), False
+        if (estimate <= 2 * goal or stalled) and not np.count_nonzero(rough):
             upper, margin, rough = self._feasible(lower, remainder)
             if not upper.optimum.feasible:
                 return self._recover(poly.SUFFICIENT)
-            if not rough.any():
+            if not np.count_nonzero(rough):
                 blurred = 2 * np.vdot(remainder, lower.multipliers.sum(axis=2))
                 self.bound = max(self.bound, value - shortfall - blurred)
-                if self._keep(lower, upper) - self.bound <= goal / (1 + 2 * self.tol) or stalled:
+                if self._closes(upper, found, goal) or stalled:
                     return True
                 leaks = np.maximum(leaks, _blame(lower, upper, margin))
-        goal = max(goal, 0.01 * estimate)  # Small leaks are often echoes of the large ones.
-        self._move(mesh.refine(cells, lower, leaks, unexplained, rough, goal, slow))
-        return False
+                bounded = estimate <= RETRY * goal and not self.problem.varying
+        target = max(goal, 0.01 * estimate)  # Small leaks are often echoes of the large ones.
+        self._move(mesh.refine(cells, lower, leaks, unexplained, rough, target, slow))
+        if not bounded or self.cells is cells:
+            return False
+        # The lower bound is likely good enough, and only the feasible plan needed the new knots.
+        upper, _, rough = self._feasible(lower, np.zeros(self.hint.near.shape))
+        return upper.optimum.feasible and not rough.any() and self._closes(upper, found, goal)
+
+    def _cost(self, trial: Trial) -> float:
+        return trial.running + self.cells.program.point_cost(trial.optimum, self.cells.prices)
 
     def _learn(self, lower: Trial, highest: Array, value: float, estimate: float) -> None:
         """Set the hint and the precision of the next trial."""
@@ -109,30 +117,27 @@ class Bracket:
     def _feasible(self, lower: Trial, remainder: Array) -> tuple[Trial, Array, Mask]:
         """Solve under the sufficient test. Also return its margins, and the cells that fail it."""
         cells = self.cells
-        leeway = LEEWAY * _sizes(cells, lower.x)
+        leeway = LEEWAY * cells.sizes(lower.largest)
         ease = np.maximum(np.minimum(0.02 * self.tol * self.hint.room, 0.4 * leeway), 0.01 * leeway)
         margin = 2 * remainder - ease
         for _ in range(3):
             upper = self._attempt(poly.SUFFICIENT, margin, 0.4 * self.tol, 0.2 * LEEWAY)
             # This is the certificate, and it rests on the trajectory alone.
-            remainder = cells.remainder(upper.x, upper.excess)
-            broken = upper.highest + remainder > LEEWAY * _sizes(cells, upper.x)
-            if not (upper.optimum.feasible and broken.any()):
+            remainder = cells.remainder(upper.z, upper.excess)
+            broken = upper.highest + remainder > LEEWAY * cells.sizes(upper.largest)
+            if not (upper.optimum.feasible and np.count_nonzero(broken)):
                 break
             margin = np.where(broken, np.maximum(margin, 2 * remainder), margin)
             self.hint = self.hint._replace(near=self.hint.near | broken)
         return upper, margin, self._rough(upper) | broken.any(axis=1)
 
-    def _keep(self, lower: Trial, upper: Trial) -> float:
-        """Keep a feasible trajectory if it is the cheapest so far, and return the lowest cost."""
-        cells = self.cells
-        cost = cells.cost(upper.optimum, upper.x, upper.u)
+    def _closes(self, upper: Trial, found: Callable[[], tuple], goal: float) -> bool:
+        """Keep a feasible trajectory if it is the cheapest so far. Say if the gap is closed."""
+        cells, cost, n = self.cells, self._cost(upper), self.problem.n
         if self.best is None or cost < self.best.cost:
-            path = Pieces(cells.knots, upper.x, upper.u)
-            where = (self.problem, cells.knots, lower.multipliers, lower.excess, cost, self.tol)
-            found = partial(contacts, *where)
+            path = Pieces(cells.knots, upper.z[:, :n], upper.z[:, n:])
             self.best = Solution(path, cost, self.bound, cells.program, upper.optimum, 0, found)
-        return self.best.cost
+        return self.best.cost - self.bound <= goal / (1 + 2 * self.tol)
 
     def _recover(self, test: poly.Test) -> bool:
         """After a failure, let every row give way a little, and split the cells where some do."""
@@ -144,8 +149,8 @@ class Bracket:
         self.hint = cold._replace(mass=cold.mass + price, gap=cold.near.size * size * price)
         trial = self._attempt(test, cold.mass, 1e-6, softness=softness)
         points, cost = trial.optimum.point_multipliers, abs(trial.optimum.cost)
-        over = poly.averages(trial.excess, test.matrix).max(axis=2) - LEEWAY * _sizes(
-            cells, trial.x
+        over = poly.averages(trial.excess, test.matrix).max(axis=2) - LEEWAY * cells.sizes(
+            trial.largest
         )
         self.diagnosis.record(cells, test, trial.multipliers, points, over.max(initial=0))
 
@@ -179,7 +184,7 @@ class Bracket:
         problem, cells = self.problem, self.cells
         rounding = max(problem.A.rounding, problem.B.rounding)
         jitter = problem.resolution / cells.widths if problem.A.varies or problem.B.varies else 0
-        return cells.drift(trial.x, trial.u) > DRIFT + jitter + 10 * rounding
+        return cells.drift(trial.z, trial.largest) > DRIFT + jitter + 10 * rounding
 
     def _move(self, knots: Array) -> None:
         if len(knots) > len(self.cells.knots):
@@ -196,10 +201,3 @@ def _blame(lower: Trial, upper: Trial, margin: Array) -> Array:
 
 def _room(cost: float, mass: Array) -> float:
     return abs(cost) / (float(mass.sum()) + math.sqrt(abs(cost)) + 1e-300)
-
-
-def _sizes(cells: Cells, x: Array) -> Array:
-    """Return the size of the terms of each side's excess, on each cell."""
-    sides = abs(cells.sides)
-    sizes = sides[..., :-1] @ abs(x).max(axis=(0, 2)) + sides[..., -1]
-    return sizes if sizes.ndim == 1 else sizes.min(axis=1)

@@ -2,34 +2,39 @@
 
 A cell's variables are ``w = (the input's Legendre coefficients, the first state, 1)``. The states
 that these bring about are the leading features of the trajectory kernel. Arrays of values have the
-axes (cell, component, node), and those of features (cell, variable, component, node).
+axes (cell, component, node), and those of features (cell, variable, component, node). A feature's
+components are the states, then the inputs.
 """
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
-from functools import cache, lru_cache
-from typing import Any
+from functools import lru_cache
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from lqk.checks import Array
 
-from . import passes
+from . import integrals, passes
 from . import polynomials as poly
 from .interior import Index
 from .passes import Mask
 from .problem import Points, Problem
-from .program import Optimum, Prices, Program, check_size
+from .program import MAX_ENTRIES, Optimum, Prices, Program, check_size
 from .tangency import implied_conditions, refuse_prescribed_paths
 
 MODES = poly.INPUT_DEGREE + 1
 ALL_MODES = poly.DEGREE
 SPARE = ALL_MODES - MODES
 TERMS = 20
+NODES = len(poly.NODES)
 
 # The input's modes, highest first. The spare ones only measure what leaving them out costs.
 _SHAPES = poly.LEGENDRE[ALL_MODES - 1 :: -1]
+_ORDERS, _END = np.arange(TERMS + 1.0), poly.END[None].copy()
 _DUAL_SHAPES = _SHAPES[:SPARE] / (_SHAPES[:SPARE] ** 2 @ poly.WEIGHTS)[:, None]
 
 
@@ -56,6 +61,15 @@ class Pieces:
         return local[..., 0] + np.vecdot(local - local[..., :1], basis.T[:, None])
 
 
+class Data(NamedTuple):
+    """A problem's coefficients at the nodes, in the shapes that compiled code takes."""
+
+    weight: Array  # of (x, u)
+    inverse: Array  # of R
+    sides: Array
+    four_axes: Array  # `sides` again
+
+
 class Features:
     """A problem's first mesh, and what all its refinements share."""
 
@@ -66,22 +80,79 @@ class Features:
         if implied := list(implied_conditions(problem)):
             self.points = Points(problem, problem.points.conditions + implied)
         refuse_prescribed_paths(problem)
-        self.start, self.inputs = _basis(problem.n, problem.m)
+        self.shape = (ALL_MODES * problem.m + problem.n + 1, problem.n + problem.m, NODES)
         self.series = None
         if not (problem.A.varies or problem.B.varies):
             self.series = _power_series(longest * problem.A.first, longest * problem.B.first)
+        self._allocate(0)
+        self._constants: Data | None = None
 
-    def on(self, widths: Array, A: Array, B: Array) -> Array:
-        """Return the features of cells with these widths, and this plant at their nodes."""
+    def _allocate(self, room: int) -> None:
+        n, width = self.problem.n, self.shape[0] - SPARE * self.problem.m
+        self._store = (
+            np.empty((room, *self.shape)),
+            np.empty((room, width, width)),
+            np.empty((room, n, width)),
+        )
+        self._slots: dict[tuple[float, float], int] = {}
+
+    def on(self, knots: Array, at: Array) -> tuple[tuple[Array, Array, Array], Index]:
+        """Return a store of features, H and F, and the slot of each cell, whose nodes are `at`.
+
+        Most cells are the same from one mesh to the next, so they stay until the store is full.
+        """
+        cells = list(pairwise(knots.tolist()))
+        new = [k for k, cell in enumerate(cells) if cell not in self._slots]
+        if len(self._slots) + len(new) > len(self._store[0]):
+            self._allocate(
+                max(len(cells), min(24 * len(cells), MAX_ENTRIES // math.prod(self.shape)))
+            )
+            new = list(range(len(cells)))
+        slots, (features, H, F) = self._slots, self._store
+        if new:
+            at, part = at[new] if at.ndim > 1 else at, slice(len(slots), len(slots) + len(new))
+            widths = np.array([cells[k][1] - cells[k][0] for k in new])
+            self._fill(features[part], widths, at)
+            rows, work = features[part].reshape(-1, NODES), np.empty(self.shape[1:])
+            integrals.fill_stages(rows, widths, self.data(at).weight, _END, work, H[part], F[part])
+            slots.update(zip([cells[k] for k in new], range(part.start, part.stop), strict=True))
+        return self._store, np.array([slots[cell] for cell in cells])
+
+    def _fill(self, out: Array, widths: Array, at: Array) -> None:
+        problem, n = self.problem, self.problem.n
         if self.series is not None:
-            powers = (widths[:, None] / self.longest) ** np.arange(len(self.series))
-            return powers.dot(self.series).reshape(len(widths), *self.start.shape[1:])
-        total = self.start
-        slope = times(A, total) + times(B, self.inputs)
-        for _ in range(TERMS):  # the Peano-Baker series
-            term = widths[:, None, None, None] * poly.product(slope, poly.FORWARD)
-            total, slope = total + term, times(A, term)
-        return total
+            powers = (widths[:, None] / self.longest) ** _ORDERS[: len(self.series)]
+            powers.dot(self.series, out.reshape(len(out), -1))
+        else:  # the Peano-Baker series
+            still = _power_series(np.zeros((n, n)), np.zeros((n, problem.m)))
+            out[:] = start = still.reshape(1, *self.shape)
+            A = problem.A(at)
+            slope = times(A, start[:, :, :n]) + times(problem.B(at), start[:, :, n:])
+            for _ in range(TERMS):
+                term = widths[:, None, None, None] * poly.product(slope, poly.FORWARD)
+                out[:, :, :n] += term
+                slope = times(A, term)
+        if problem.reference:
+            out[:, -1, :n] = -np.atleast_2d(problem.reference(at)).mT
+
+    def data(self, at: Array) -> Data:
+        """Return the weights and bounds on the cells whose nodes are `at`."""
+        if self._constants:
+            return self._constants
+        problem, n, size = self.problem, self.problem.n, self.shape[1]
+        Q, R = problem.Q(at) if problem.Q else np.zeros((n, n)), problem.R(at)
+        weight = np.zeros((*(Q.shape[:-2] or R.shape[:-2]), size, size))
+        weight[..., :n, :n], weight[..., n:, n:] = Q, R
+        sides = problem.sides(at)
+        if sides.ndim > 2:
+            sides = np.moveaxis(poly.denoised(np.moveaxis(sides, 1, -1)), -1, 1)
+        inverse = 1 / R if problem.m == 1 else np.linalg.inv(R)
+        data = Data(
+            _by_entry(weight), _by_entry(inverse), sides, np.array(sides, order="C", ndmin=4)
+        )
+        if weight.ndim == sides.ndim == 2:
+            self._constants = data
+        return data
 
 
 class Cells:
@@ -96,97 +167,66 @@ class Cells:
     def __init__(self, features: Features, knots: Array, prices: Prices | None) -> None:
         self.problem = problem = features.problem
         self.knots, self.widths, self.prices = knots, knots[1:] - knots[:-1], prices
-        spare = SPARE * problem.m
-        self.free, self.U = MODES * problem.m, features.inputs[:, spare:]
+        self.free = MODES * problem.m
         _check_size(problem, len(knots))
         at = self._times(poly.NODES)
-        self.R = problem.R(at)
-        self.Q = problem.Q(at) if problem.Q else None
-        self.reference: Array | float = 0.0
-        if problem.reference:
-            self.reference = np.atleast_2d(problem.reference(at)).mT
-        responses = np.ascontiguousarray(features.on(self.widths, problem.A(at), problem.B(at)))
-        self._responses = responses
-        self.spare, self.X = responses[:, :spare], responses[:, spare:]
-        self.spans = self.widths[:, None, None]
-
+        (self._store, H, F), self._slots = features.on(knots, at)
+        self._weight, self._inverse, self.sides, self._sides = features.data(at)
+        variables, self._size, _ = features.shape
+        rows = self._store.reshape(-1, NODES)
+        self._features = rows, variables * self._size, self._slots, self.widths
         self.program = program = Program(problem, features.points, knots, self.free)
-        program.F[:] = poly.product(responses, poly.END)[:, spare:].mT
-        program.H[:] = self._integral(self.R, self.U)
-        if self.Q is not None:
-            self.X[:, -1] = -self.reference  # For a moment, the features are those of the error.
-            program.H += self._integral(self.Q, self.X)
-            self.X[:, -1] = 0
+        H.take(self._slots, 0, program.H, "clip")  # That mode needs no buffer.
+        F.take(self._slots, 0, program.F, "clip")
         program.finish(prices)
-
-        self.sides = problem.sides(at)
-        if self.sides.ndim > 2:
-            self.sides = np.moveaxis(poly.denoised(np.moveaxis(self.sides, 1, -1)), -1, 1)
-        self._sides = np.array(self.sides, order="C", ndmin=4)
 
     def rows(self, test: poly.Test, near: Mask, margin: Array) -> tuple[Array, Index]:
         """Return a test's rows for the `near` pairs of cell and side, and the cell of each row."""
-        width = self.X.shape[1]
-        return passes.tested_rows(self._responses, width, self._sides, near, margin, test.matrix)
+        features = self._store, self._slots, self.free + self.problem.n + 1
+        return passes.tested_rows(*features, self._sides, near, margin, test.matrix)
 
-    def trajectory(self, optimum: Optimum) -> tuple[Array, Array]:
-        """Return the states and the inputs at the nodes."""
-        w, (count, width, n, nodes) = optimum.w[:-1], self.X.shape
-        x = w[:, None] @ self.X.reshape(count, width, -1)
-        return x.reshape(count, n, nodes), (w @ self.U.reshape(width, -1)).reshape(count, -1, nodes)
+    def trajectory(self, optimum: Optimum) -> tuple[Array, Array, float]:
+        """Return (x, u) at the nodes, half the gradient of the running cost, and that cost."""
+        shape = len(self.widths) * self._size, NODES
+        z, slopes = np.empty(shape), np.empty(shape)
+        cost = integrals.fill_trajectory(*self._features, self._weight, optimum.w, z, slopes)
+        return z.reshape(-1, self._size, NODES), slopes, cost
 
-    def excesses(self, x: Array) -> tuple[Array, Array, Array]:
-        """Return by how much `x` exceeds each side of the bounds. See `passes.excesses`."""
-        return passes.excesses(x, self._sides, poly.SUFFICIENT.matrix)
+    def excesses(self, z: Array) -> tuple[Array, Array, Array, Array]:
+        """Return by how much the states exceed each side of the bounds. See `passes.excesses`."""
+        return passes.excesses(z, self._sides, poly.SUFFICIENT.matrix)
 
-    def cost(self, optimum: Optimum, x: Array, u: Array) -> float:
-        rates = self._means(self.R, u)
-        if self.Q is not None:
-            rates += self._means(self.Q, x - self.reference)
-        return float(rates @ self.widths) + self.program.point_cost(optimum, self.prices)
-
-    def unexplained(self, optimum: Optimum, x: Array, u: Array, multipliers: Array) -> Array:
+    def unexplained(self, optimum: Optimum, slopes: Array, multipliers: Array) -> Array:
         """Return what inputs of any shape could save on each cell, at most, at these multipliers.
 
-        `multipliers` are those of the necessary test, for each cell and side. They make a measure
-        that drives the costate λ, and the saving is the cost of the input ``u + R⁻¹B'λ``.
+        `multipliers` are those of the necessary test, for each cell and side.
         """
-        C = self.sides[..., :-1].mT
-        drive = times(C, poly.product(multipliers[..., 1:-1], poly.DENSITIES))
-        if self.Q is not None:
-            drive += self.spans * times(self.Q, x - self.reference)
-        at_end = C if C.ndim == 2 else np.tensordot(poly.END, C, (0, 1))
-        last = optimum.costate[1:, :, None] + at_end @ multipliers[..., -1:]
-        pull = (drive * poly.WEIGHTS + last * poly.END).reshape(len(x), -1, 1)
-        # These are the Legendre moments of B'λ. The solver has balanced the lower ones.
-        moments = (self.spare.reshape(*self.spare.shape[:2], -1) @ pull).reshape(
-            len(x), -1, u.shape[1]
-        )
-        slope = poly.product(moments.mT, _DUAL_SHAPES) / self.spans
-        if self.problem.R.varies:
-            slope += poly.product(
-                times(self.R, u), (_SHAPES[:SPARE] * poly.WEIGHTS).T @ _DUAL_SHAPES
-            )
-        inverse: Any = np.linalg.inv(self.R)
-        return self.widths * self._means(inverse, slope)
+        prices = slopes, optimum.costate, self._sides, multipliers
+        return integrals.savings(*self._features, *prices, _DUAL_SHAPES, self._inverse)
 
-    def drift(self, x: Array, u: Array) -> Array:
-        """Bound how far each cell's `x` is from solving the dynamics, relative to its terms."""
-        check = self._checkpoints()
+    def drift(self, z: Array, largest: Array) -> Array:
+        """Bound how far each cell's states are from solving the dynamics, relative to its terms."""
+        check, spans, n = self._checkpoints(), self.widths[:, None, None], self.problem.n
         at = self._times(check.points)
         A, B = self.problem.A(at), self.problem.B(at)
-        change = poly.product(x - x[..., :1], check.interpolation)
-        slope = times(A, x[..., :1] + change) + times(B, poly.product(u, check.interpolation))
-        error = abs(change - self.spans * poly.product(slope, check.integration))
-        size, push = (abs(values).max(axis=(0, 2))[None, :, None] for values in (x, u))
-        terms = size + self.spans * (times(abs(A), size) + times(abs(B), push))
+        change = poly.product(z - z[..., :1], check.interpolation)
+        values, size = z[..., :1] + change, largest[None, :, None]
+        slope = times(A, values[:, :n]) + times(B, values[:, n:])
+        error = abs(change[:, :n] - spans * poly.product(slope, check.integration))
+        terms = size[:, :n] + spans * (times(abs(A), size[:, :n]) + times(abs(B), size[:, n:]))
         return check.lebesgue * (error / (terms + 1e-300)).max(axis=(1, 2))
 
-    def remainder(self, x: Array, excess: Array) -> Array:
+    def sizes(self, largest: Array) -> Array:
+        """Return the size of the terms of each side's excess, on each cell if that varies."""
+        sides = abs(self.sides)
+        sizes = sides[..., :-1].dot(largest[: self.problem.n]) + sides[..., -1]
+        return sizes if sizes.ndim == 1 else sizes.min(axis=1)
+
+    def remainder(self, z: Array, excess: Array) -> Array:
         """Bound what the excess of a varying bound has beyond the polynomial through its nodes."""
         if self.sides.ndim == 2:
-            return np.zeros((len(x), len(self.sides)))
-        check = self._checkpoints()
+            return np.zeros((len(self.widths), len(self.sides)))
+        check, x = self._checkpoints(), z[:, : self.problem.n]
         sides = self.problem.sides(self._times(check.points))
         true = times(sides[..., :-1], poly.averages(x, check.interpolation)) + sides[..., -1].mT
         error = true - poly.averages(excess, check.interpolation)
@@ -206,17 +246,6 @@ class Cells:
             self.knots[:-1, None] + (widths * points).clip(margin, widths - margin)
         )
 
-    def _means(self, weight: Array, values: Array) -> Array:
-        """Return the mean over each cell of ``values' weight values``."""
-        return (values * times(weight, values)).sum(axis=1) @ poly.WEIGHTS
-
-    def _integral(self, weight: Array, features: Array) -> Array:
-        """Return the integral over each cell of ``features' weight features``."""
-        weighted = times(weight, features)
-        weighted *= poly.WEIGHTS
-        left, right = (part.reshape(*part.shape[:2], -1) for part in (features, weighted))
-        return self.spans * (left @ right.mT)
-
 
 def times(matrix: Array, values: Array) -> Array:
     """Multiply values or features by a constant matrix, or by one with the axes (cell, node)."""
@@ -227,37 +256,39 @@ def times(matrix: Array, values: Array) -> Array:
     return (matrix @ values.transpose(0, 3, 2, 1)).transpose(0, 3, 2, 1)
 
 
+def _by_entry(matrix: Array) -> Array:
+    """Return a matrix as `integrals` takes it."""
+    values = matrix[..., None] if matrix.ndim == 2 else np.moveaxis(matrix, 1, -1)
+    return np.multiply(values, poly.WEIGHTS, order="C").reshape(-1, NODES)
+
+
 def _check_size(problem: Problem, cells: int) -> None:
-    width, rows = ALL_MODES * problem.m + problem.n + 1, max(problem.n, len(problem.side_labels))
-    check_size(
-        cells, width * max(rows * len(poly.NODES), width), "to follow the plant and its bounds"
+    width, rows = (
+        ALL_MODES * problem.m + problem.n + 1,
+        max(problem.n + problem.m, len(problem.side_labels)),
     )
+    check_size(cells, width * max(rows * NODES, width), "to follow the plant and its bounds")
 
 
 def _power_series(A: Array, B: Array) -> Array:
     """Return the Peano-Baker series of a constant plant's features, a flat row a term."""
-    (n, m), powers = B.shape, np.eye(len(A))[None]
-    while len(powers) < TERMS and np.count_nonzero(step := A.T @ powers[-1]):
-        powers = np.concatenate([powers, powers[: TERMS - len(powers)] @ step])
-    count, integrals = len(powers), _integrals()[: len(powers) + 1]
-    series = np.zeros((count + 1, *_basis(n, m)[0].shape[1:]))
-    pushes = series[1:, : ALL_MODES * m].reshape(count, ALL_MODES, m, n, -1)
-    pushes[:] = (B.T @ powers)[:, None, :, :, None] * integrals[1:, :, None, None]
-    series[:-1, -n - 1 : -1] = powers[..., None] * integrals[:-1, -1, None, None]
-    return series.reshape(count + 1, -1)
-
-
-@cache
-def _integrals() -> Array:
-    """Return each mode integrated 0, 1, 2, ... times."""
-    return np.array([_SHAPES @ np.linalg.matrix_power(poly.FORWARD, k) for k in range(TERMS + 1)])
+    n, m = B.shape
+    powers = np.zeros((TERMS + 1, n + m, n + m))  # of the transposed plant of (x, u), u held still
+    powers[0].flat[:: n + m + 1], powers[1, :n, :n], powers[1, n:, :n] = 1, A.T, B.T
+    known = 1
+    while known < TERMS and np.count_nonzero(powers[known]):
+        more = min(known, TERMS - known)
+        np.matmul(powers[1 : more + 1], powers[known], powers[known + 1 : known + more + 1])
+        known += more
+    count = known + bool(np.count_nonzero(powers[known]))
+    components, shapes = _variables(n, m)
+    return (powers[:count].take(components, 1)[..., None] * shapes[:count]).reshape(count, -1)
 
 
 @lru_cache(16)
-def _basis(n: int, m: int) -> tuple[Array, Array]:
-    """Return the features of the first state, and those of the inputs."""
-    modes, nodes = ALL_MODES * m, len(poly.NODES)
-    start, inputs = np.zeros((1, modes + n + 1, n, nodes)), np.zeros((1, modes + n + 1, m, nodes))
-    start[0, modes:-1] = np.eye(n)[..., None]
-    inputs[0, :modes] = np.kron(_SHAPES, np.eye(m)).reshape(modes, nodes, m).mT
-    return start, inputs
+def _variables(n: int, m: int) -> tuple[Index, Array]:
+    """Return the component that each variable sets, and its shape integrated 0, 1, 2, ... times."""
+    shapes = [np.vstack([_SHAPES.repeat(m, axis=0), np.ones((n, NODES)), np.zeros(NODES)])]
+    for _ in range(TERMS):
+        shapes.append(shapes[-1] @ poly.FORWARD)
+    return np.r_[np.tile(n + np.arange(m), ALL_MODES), :n, 0], np.array(shapes)[:, :, None]

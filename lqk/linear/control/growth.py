@@ -42,9 +42,9 @@ def refuse_runaway(problem: Problem, solution: Solution, tol: float) -> None:
         between = slopes[(knots > start) & (knots <= end)]
         if any((between @ direction).max() > allowed for direction in _escapes(free, sides, A)):
             raise InputError(
-                f"nothing weighs or bounds an unstable mode of A after t = {problem.start + start:g}"
-                ", so the optimum grows beyond double precision: give the mode a weight in Q or "
-                "Sigma_T, bound it, or shorten the horizon"
+                "nothing weighs or bounds an unstable mode of A after "
+                f"t = {problem.start + start:g}, so the optimum grows beyond double precision: "
+                "give the mode a weight in Q or Sigma_T, bound it, or shorten the horizon"
             )
 
 

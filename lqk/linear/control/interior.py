@@ -89,6 +89,50 @@ def padded(matrix: Array, rows: int) -> Array:
 
 
 @internal
+def _sort(given: Array, stage: Index, state: Array, first: Index, rows: Array, own: Array) -> None:
+    """Copy the rows and their state in order of stage, and leave their new places in `stage`."""
+    for i in range(len(stage)):
+        first[stage[i]] += 1
+    for k in range(1, len(first)):
+        first[k] += first[k - 1]
+    for i in range(len(stage) - 1, -1, -1):
+        first[stage[i]] -= 1
+        stage[i] = first[stage[i]]
+        at, old = np.uint64(stage[i]), np.uint64(i)
+        for j in range(np.uint64(given.shape[1])):
+            rows[at, j] = given[old, j]
+        for j in range(np.uint64(len(state))):
+            own[j, at] = state[j, old]
+
+
+@internal
+def _fill_roots(H: Array, ridge: Array, roots: Array, work: Array) -> None:
+    """Set each stage's Cholesky factor of H without its constant, shifted so that it has one.
+
+    The shift is Newton's alone: the residuals use H itself. The first stages also add `ridge`.
+    """
+    stages = len(H) - len(roots)
+    size = len(roots) // stages
+    for k in range(stages):
+        j, shift = 0, 1e-14 * (size + 1)
+        while j < size:
+            at, own = k * size + j, k * (size + 1) + j
+            for i in range(j):
+                work[0, i] = -roots[at - j + i, j]
+            for column in range(0, H.shape[1], LANES):
+                store(roots, at, column, load(H, own, column))
+            roots[at, j] += shift * H[own, j] + 1e-280 + (ridge[k, j] if k < len(ridge) else 0.0)
+            _add_rows(roots, at, work, 0, 0, roots, at - j, j)
+            if roots[at, j] <= 0 and shift < 1e-9:  # Weights may be indefinite to rounding error.
+                j, shift = 0, 1e-9 * (size + 1)
+                continue
+            scale = 1.0 / math.sqrt(roots[at, j])
+            for c in range(H.shape[1]):
+                roots[at, c] = scale * roots[at, c] if j <= c < size else 0.0
+            j += 1
+
+
+@internal
 def _factorise(
     roots: Array, F: Array, rows: Array, first: Index, weights: Array, factor: Array, work: Array
 ) -> None:
@@ -269,38 +313,42 @@ def _back_off(state: Array, d_slack: Array, d_y: Array) -> None:
 @compiled
 def minimise(
     H: Array,
-    roots: Array,
+    ridge: Array,
     F: Array,
-    rows: Array,
+    given: Array,
+    stage: Index,
     first: Index,
-    state: Array,
+    guess: Array,
     start: Array,
     gap: float,
     floor: float,
     leeway: float,
-) -> tuple[bool, bool, int, float, float, Array, Array, Array]:
+) -> tuple[bool, bool, int, float, float, float, Array, Array, Array, Array]:
     """Solve the program by Mehrotra's predictor-corrector method.
 
-    Stage k owns rows[first[k]:first[k + 1]], and `roots` holds the Cholesky factors of H without
-    its constant. `start` is the first stage's w, as a row. `state` has a column for each row:
-    whether it is an equality, how far it may give way for each unit of its multiplier, its slack
-    and its multiplier. The last two are improved in place.
+    Each of the `given` rows has a `stage`, and `first` is room for the start of each stage's rows,
+    as zeros. `ridge` is added to the first stages' diagonals in Newton's matrix. `start` is the
+    first stage's w, as a row. `guess` has a column for each row: whether it is an equality, how far
+    it may give way for each unit of its multiplier, its slack and its multiplier.
 
     The search ends when the duality gap is under ``gap * |cost| + floor`` and the relative
     violation under `leeway`. Returns whether both hold, whether the latter does, the number of
-    iterations, the cost, a lower bound, and the padded variables, costates and factor.
+    iterations, the cost, a lower bound, the sum of the cost's diagonal terms, the multipliers, and
+    the padded variables, costates and factor.
     """
-    stages, size, count = len(first) - 1, start.shape[1] - 1, len(rows)
-    n, none = len(F) // stages, start[:0]
+    stages, size, count = len(first) - 1, start.shape[1] - 1, len(given)
+    n, none, state = len(F) // stages, start[:0], np.empty((4, count))
     equal, softness, slack, y = state[0], state[1], state[2], state[MULTIPLIER]
-    F, rows, w = padded(F, len(F)), padded(rows, count), padded(start, stages)
-    program, roots = (padded(H, len(H)), F, rows, first), padded(roots, len(roots))
+    F, rows, w = padded(F, len(F)), padded(none, count), padded(start, stages)
+    _sort(given, stage, guess, first, rows, state)
+    program, roots = (padded(H, len(H)), F, rows, first), padded(none, stages * size)
     most, inequalities = 0, 0
     for k in range(stages):
         most, w[k, size] = max(most, first[k + 1] - first[k]), 1.0
     for i in range(count):
         inequalities += not equal[i]
     work, factor = padded(none, n + most + 1), padded(none, len(roots))
+    _fill_roots(program[0], ridge, roots, work)
     costate, imbalance, gradient = padded(none, stages), padded(none, stages), padded(none, stages)
     step, defects, pulls = padded(none, stages), padded(none, stages), np.empty((1, count))
     values, weights, target = np.empty(count), np.empty(count), np.empty(count)
@@ -329,7 +377,7 @@ def minimise(
         if stuck or closed:
             met = finite and _violation(program, w, equal, values, defects) <= leeway
             if met or stuck:
-                return met and closed, met, iteration, cost, bound - doubt, w, costate, factor
+                break
 
         for i in range(count):
             inverse[i], target[i] = 0.0 if equal[i] else 1.0 / y[i], 0.0
@@ -384,3 +432,11 @@ def minimise(
             for j in range(np.uint64(size - n), np.uint64(size)):
                 costate[k, j] += moved * gradient[k, j]
         iteration += 1
+
+    terms = 0.0
+    for k in range(stages):
+        for j in range(size + 1):
+            terms += H[k * (size + 1) + j, j] * w[k, j] * w[k, j]
+    for i in range(count):
+        values[i] = y[stage[i]]
+    return met and closed, met, iteration, cost, bound - doubt, terms, values, w, costate, factor

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
+from itertools import pairwise
+
 import numpy as np
-from numpy.typing import NDArray
 
 from lqk.checks import Array
 
@@ -31,8 +33,11 @@ def initial(problem: Problem) -> Array:
     # A long chain of integrators has no rate, but one cell cannot steer all of it.
     rate = max(rate, max(LEAST_CELLS, problem.n / problem.m) / problem.duration)
     check_size(rate * problem.duration + len(fixed), problem.n**2, "to follow the fastest mode")
-    widths = fixed[1:] - fixed[:-1]
-    return _divide(fixed, np.ceil(widths * rate - 1e-9).astype(int))
+    knots = []
+    for start, end in pairwise(fixed.tolist()):
+        parts = max(1, math.ceil((end - start) * rate - 1e-9))
+        knots += [start + (end - start) / parts * k for k in range(parts)]
+    return np.array([*knots, end])
 
 
 def refine(
@@ -62,12 +67,6 @@ def refine(
         if width > shortest:
             added |= {knots[k] + width * point for point in points if 0.01 < point < 0.99}
     return np.array(sorted(added.union(knots)))
-
-
-def _divide(knots: Array, parts: NDArray[np.int64]) -> Array:
-    """Cut each cell into equal parts."""
-    ends = np.concatenate([[0], np.maximum(parts, 1).cumsum()])
-    return np.interp(np.arange(ends[-1] + 1), ends, knots)
 
 
 def _merge(knots: Array, extra: Array, distance: float) -> Array:

@@ -22,13 +22,13 @@ compiled = numba.njit(cache=True, error_model="numpy", fastmath={"contract"})
 
 @compiled
 def tested_rows(
-    features: Array, width: int, sides: Array, near: Mask, margin: Array, test: Array
+    features: Array, slots: Index, width: int, sides: Array, near: Mask, margin: Array, test: Array
 ) -> tuple[Array, Index]:
     """Apply a test to each near pair's excess, as a function of the last `width` variables.
 
     Returns the rows, and the cell of each.
     """
-    (nodes, each), n, skipped = test.shape, features.shape[2], features.shape[1] - width
+    (nodes, each), n, skipped = test.shape, sides.shape[3] - 1, features.shape[1] - width
     count = 0
     for k in range(len(near)):
         for s in range(near.shape[1]):
@@ -45,7 +45,9 @@ def tested_rows(
                     values[a, c] = 0.0
                 for i in range(n):
                     for c in range(np.uint64(width if side[i] != 0.0 else 0)):
-                        values[a, c] += side[i] * features[k, np.uint64(skipped) + c, i, a]
+                        values[a, c] += (
+                            side[i] * features[np.uint64(slots[k]), np.uint64(skipped) + c, i, a]
+                        )
                 values[a, width - 1] = side[n] + margin[k, s]
             for j in range(each):
                 cells[at] = k
@@ -91,11 +93,20 @@ def central_start(
 
 
 @compiled
-def excesses(x: Array, sides: Array, bernstein: Array) -> tuple[Array, Array, Array]:
-    """Return the excess at the nodes, its largest Bernstein coefficient, and each side's swing."""
-    (cells, n, nodes), count = x.shape, sides.shape[2]
+def excesses(z: Array, sides: Array, bernstein: Array) -> tuple[Array, Array, Array, Array]:
+    """Return the excess at the nodes and its largest Bernstein coefficient.
+
+    Also return each side's swing, and the largest size of each component of `z`.
+    """
+    (cells, size, nodes), count, n = z.shape, sides.shape[2], sides.shape[3] - 1
     excess, highest = np.empty((cells, count, nodes)), np.empty((cells, count))
-    swing = np.empty(count)
+    swing, largest = np.empty(count), np.empty(size)
+    for i in range(np.uint64(size)):
+        most = 0.0
+        for k in range(np.uint64(cells)):
+            for a in range(np.uint64(nodes)):
+                most = max(most, abs(z[k, i, a]))
+        largest[i] = most
     for s in range(count):
         swing[s] = 0.0
         for k in range(cells):
@@ -104,7 +115,7 @@ def excesses(x: Array, sides: Array, bernstein: Array) -> tuple[Array, Array, Ar
                 cell, node = min(k, len(sides) - 1), min(a, sides.shape[1] - 1)
                 total = sides[cell, node, s, n]
                 for i in range(np.uint64(n)):
-                    total += sides[cell, node, s, i] * x[k, i, a]
+                    total += sides[cell, node, s, i] * z[k, i, a]
                 excess[k, s, a], low = total, min(low, total)
             for j in range(np.uint64(nodes)):
                 total = 0.0
@@ -112,7 +123,7 @@ def excesses(x: Array, sides: Array, bernstein: Array) -> tuple[Array, Array, Ar
                     total += (excess[k, s, a] - excess[k, s, 0]) * bernstein[a, j]
                 high = max(high, excess[k, s, 0] + total)
             highest[k, s], swing[s] = high, max(swing[s], high - low)
-    return excess, highest, swing
+    return excess, highest, swing, largest
 
 
 @compiled
@@ -140,6 +151,21 @@ def spread_out(
                 for j in range(each):
                     mass[other, s] += multipliers[k, s, j] * (1.0 if other == k else 0.25)
     return multipliers, mass, variance
+
+
+@compiled
+def leaks(highest: Array, mass: Array, variance: Array, near: Mask) -> tuple[Array, float]:
+    """Return what the leak of each near pair would cost to stop, and the total over all pairs.
+
+    A leak costs its multiplier to push back, or less if the cell's own inputs can mend it.
+    """
+    costs, total = np.empty(near.shape), 0.0
+    for k in range(len(near)):
+        for s in range(near.shape[1]):
+            over = max(highest[k, s], 0.0)
+            cost = over * (over + min(mass[k, s], 25 * over / (variance[k, s] + 1e-300)))
+            costs[k, s], total = cost * near[k, s], total + cost  # The others lack rows, not knots.
+    return costs, total
 
 
 @compiled

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.linalg.lapack import dgeev
 
 from lqk import checks
 from lqk.checks import Array, InputError
@@ -19,6 +20,7 @@ from .schedule import NO_BOUND, Given, Schedule
 
 MAX_STATES = 200
 MAX_ROWS = 1_000
+_PROBES = (np.arange(32) + 0.5) / 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +97,8 @@ class Points:
     def __init__(self, problem: Problem, conditions: list[Condition]) -> None:
         self.conditions = conditions
         self.times = np.array([condition.time for condition in conditions])
-        self.equal = np.array([condition.equal for condition in conditions], dtype=bool)
+        self.equal = [condition.equal for condition in conditions]
+        self.all_equal = all(self.equal)
         rows = np.array([condition.row for condition in conditions]).reshape(-1, problem.n + 1)
         self.rows = rows / problem.scales(rows[:, :-1])[:, None]
 
@@ -107,7 +110,7 @@ class Limit(NamedTuple):
     C: Schedule
     bound: Schedule
     sign: float
-    rows: Any
+    rows: list[int]
 
 
 class Problem:
@@ -117,6 +120,8 @@ class Problem:
     ----------
     start_root : (n, r) array
         The start is ``x0 + start_root @ e``, at a cost of ``start_weight * |e|²``.
+    terminal : (n + 1, n + 1) array
+        The terminal cost, as a quadratic form in (x, 1).
     points : Points
         The waypoints, a row each.
     events : array
@@ -188,37 +193,35 @@ class Problem:
     @cached_property
     def side_scales(self) -> Array:
         """The reach of each side of the bounds."""
-        rows = [
-            abs(limit.C(self.probes)).reshape(-1, *limit.C.first.shape) for limit in self.limits
-        ]
-        largest = [C.max(axis=0)[limit.rows] for C, limit in zip(rows, self.limits, strict=True)]
+        largest = [_largest(abs(limit.C(self.probes)))[limit.rows] for limit in self.limits]
         return self.scales(np.concatenate([np.empty((0, self.n)), *largest]))
 
     def _sides(self, times: Array, shape: tuple[int, ...]) -> Array:
         sides, at = np.empty((*shape, len(self.side_labels), self.n + 1)), 0
         for _, C, bound, sign, rows in self.limits:
             block = sides[..., at : at + len(rows), :]
-            block[..., :-1] = sign * C(times)[..., rows, :]
-            block[..., -1] = -sign * bound(times)[..., rows]
+            block[..., :-1] = sign * C(times).take(rows, -2)
+            block[..., -1] = -sign * bound(times).take(rows, -1)
             at += len(rows)
         return sides
 
     @cached_property
     def probes(self) -> Array:
         """Times at which to size up the coefficients."""
-        return self.start + self.duration * (np.arange(32) + 0.5) / 32
+        return self.start + self.duration * _PROBES
 
     @cached_property
-    def poles(self) -> Array:
+    def poles(self) -> tuple[float, float]:
         """The real parts and the moduli of the eigenvalues of A, at their largest."""
-        poles = np.linalg.eigvals(self.A(self.probes))
-        return np.array([poles.real.max(), abs(poles).max()])
+        parts = [dgeev(A, 0, 0)[:2] for A in self.A(self.probes).reshape(-1, self.n, self.n)]
+        poles = [pole for x, y in parts for pole in map(complex, x.tolist(), y.tolist())]
+        return max(pole.real for pole in poles), max(map(abs, poles))
 
     @cached_property
     def direct(self) -> list[bool]:
         """For each side of the bounds, whether the inputs enter its first derivative."""
         middle = self.probes[len(self.probes) // 2, ...]
-        return [any(row) for row in (self.sides(middle)[:, :-1] @ self.B(middle)).tolist()]
+        return [any(row) for row in (self.sides(middle)[:, :-1].dot(self.B(middle))).tolist()]
 
     @property
     def unstable(self) -> bool:
@@ -230,21 +233,21 @@ class Problem:
         """Roughly how far a unit of root cost moves each state: a scale in any units."""
         n, times = self.n, self.probes
         span = 1 / max(1 / self.duration, self.poles[1])
-        drift = abs(self.A(times)).reshape(-1, n, n).max(axis=0) * span
-        pushes = self.B(times) ** 2 / self.R(times).diagonal(axis1=-2, axis2=-1)[..., None, :]
-        variance = span * pushes.reshape(-1, n, self.m).max(axis=0).sum(axis=1)
-        if self.start_weight:
+        drift = _largest(abs(self.A(times))) * span
+        pushes = self.B(times) ** 2 / self.R(times).diagonal(0, -2, -1)[..., None, :]
+        variance = span * _largest(pushes).sum(axis=1)
+        if self.start_weight and self.start_root.size:
             variance += (self.start_root**2).sum(axis=1)
         reach = term = np.sqrt(variance)
         for order in range(1, n):
-            term = drift @ term / (order + 1)
+            term = drift.dot(term) / (order + 1)
             reach = reach + term
         return reach
 
     def scales(self, C: Array) -> Array:
         """Return the reach of each row of C. One that nothing moves is measured by its length."""
-        reach = abs(C) @ self.reach
-        if not reach.all():
+        reach = abs(C).dot(self.reach)
+        if np.count_nonzero(reach) < reach.size:
             reach = np.where(reach > 0, reach, abs(C).sum(axis=-1) * (self.reach.max() or 1.0))
             reach[reach == 0] = 1.0
         return reach
@@ -276,6 +279,9 @@ class Problem:
             self.terminal_linear = shapes.vector(
                 n, "terminal_linear", shapes.one("terminal_linear", linear)
             )[0]
+        self.terminal, pull = np.empty((n + 1, n + 1)), self.Sigma_T.dot(self.target)
+        self.terminal[:n, :n], self.terminal[n, n] = self.Sigma_T, self.target.dot(pull)
+        self.terminal[:n, n] = self.terminal[n, :n] = 0.5 * self.terminal_linear - pull
 
     def _read_waypoints(self, waypoints: list[Waypoint], x_final: Any) -> None:
         named = {f"waypoints[{index}]": point for index, point in enumerate(waypoints)}
@@ -307,10 +313,18 @@ class Problem:
                 if (given := getattr(constraint, side)) is not None:
                     shaper = partial(shapes.bound, len(C.first), sign)
                     bound = Schedule(f"{name}.{side}", given, self.start, shaper, bound=True)
-                    rows = np.flatnonzero((abs(bound.first) < NO_BOUND) | bound.varies)
+                    rows = [
+                        k
+                        for k, level in enumerate(bound.first.tolist())
+                        if bound.varies or abs(level) < NO_BOUND
+                    ]
                     self.limits.append(Limit(index, C, bound, sign, rows))
-                    self.side_labels += [Label(name, row, side) for row in rows.tolist()]
+                    self.side_labels += [Label(name, row, side) for row in rows]
         checks.count("the number of path bounds", len(self.side_labels), least=0, most=MAX_ROWS)
+
+
+def _largest(matrices: Array) -> Array:
+    return matrices if matrices.ndim == 2 else matrices.max(axis=0)
 
 
 def listed(name: str, items: object, kind: type) -> list[Any]:

@@ -47,6 +47,7 @@ class Optimum(NamedTuple):
     iterations: int
     cost: float
     bound: float
+    least_cost: float  # the size under which a cost is zero, as far as rounding error can tell
     variables: Array  # of all stages, the start's included
     w: Array
     costate: Array
@@ -104,27 +105,15 @@ class Program:
         problem, H, free = self.problem, self._H, self.free
         stages, width = H.shape[:2]
         diagonals = H.reshape(stages, -1)[:, :: width + 1]
-        diagonals[-1, :free] = 1
-        pull = problem.Sigma_T @ problem.target
-        H[-1, free:-1, free:-1], H[-1, -1, -1] = problem.Sigma_T, problem.target @ pull
-        H[-1, free:-1, -1] = H[-1, -1, free:-1] = 0.5 * problem.terminal_linear - pull
+        diagonals[-1, :free], H[-1, free:, free:] = 1, problem.terminal
         if prices is not None:
             np.add.at(H[:, free:-1, -1], self._loss_stages, 0.5 * prices.linear)
             np.add.at(diagonals[:, free:-1], self._loss_stages, prices.quadratic)
             H[:, -1, free:-1] = H[:, free:-1, -1]
-        # Newton's matrix alone is shifted, so that it has a root. The residuals use H itself.
-        shifted = H[:, :-1, :-1].copy()
-        diagonals = shifted.reshape(stages, -1)[:, ::width]
-        diagonals *= 1 + 1e-14 * width
-        diagonals += 1e-280
+        self._ridge = np.zeros((self.lead, width))
         if not problem.start_weight:
-            unseen = np.resize(1e-14 / problem.scales(np.eye(problem.n)) ** 2, self.lead * free)
-            diagonals[: self.lead, :free] += unseen.reshape(-1, free)
-        try:
-            self._roots = np.linalg.cholesky(shifted, upper=True)
-        except np.linalg.LinAlgError:  # Weights are accepted if semidefinite to rounding error.
-            diagonals *= 1 + 1e-9 * width
-            self._roots = np.linalg.cholesky(shifted, upper=True)
+            unseen = 1e-14 / problem.scales(np.eye(problem.n)) ** 2
+            self._ridge[:, :free] = np.resize(unseen, (self.lead, free))
 
         self._start = np.zeros((1, width))
         self._start[0, free:-1] = problem.x0
@@ -149,46 +138,33 @@ class Program:
         if extra is None:
             extra = Rows(self._points[:0], self._point_knots[:0], np.empty(0), np.empty(0))
         stage = np.concatenate([self._point_knots, extra.knot]) + self.lead
-        order = stage.argsort(kind="stable")
         state = np.zeros((4, len(stage)))
         state[0, :points], state[0, points:] = self.points.equal, extra.equal
         state[1, :points], state[1, points:] = extra.point_softness, extra.softness
         state[2, points:], state[3, points:] = extra.slack, extra.multipliers
-        if not self.points.equal.all():
+        if not self.points.all_equal:
             price = extra.multipliers.max(initial=0.0) or 1.0
             product = (extra.slack * extra.multipliers).max(initial=0.0) or 1.0
-            state[2:, :points] = np.outer([product / price, price], ~self.points.equal)
-        state = state.take(order, axis=1)
-        solved, feasible, iterations, cost, bound, w, costate, factor = interior.minimise(
-            self._H.reshape(-1, width),
-            self._roots.reshape(-1, width - 1),
-            self._F.reshape(-1, width),
-            np.concatenate([self._points, extra.rows]).take(order, axis=0),
-            stage[order].searchsorted(np.arange(stages + 1)),
+            state[2:, :points] = np.outer([product / price, price], 1 - state[0, :points])
+        *status, terms, multipliers, w, costate, factor = interior.minimise(
+            *(self._H.reshape(-1, width), self._ridge, self._F.reshape(-1, width)),
+            *(np.concatenate([self._points, extra.rows]), stage, np.zeros(stages + 1, np.int64)),
             *(state, self._start, gap, floor, leeway),
         )
-        multipliers = np.empty(len(order))
-        multipliers[order] = state[interior.MULTIPLIER]
-        w, costate = w[:, :width], costate[self.lead :, self.free : width - 1]
+        w, costate = w[:, :width].copy(), costate[self.lead :, self.free : width - 1].copy()
         split = multipliers[points:], multipliers[:points]
-        return Optimum(
-            solved, feasible, iterations, cost, bound, w, w[self.lead :], costate, *split, factor
-        )
+        return Optimum._make((*status, 1e-14 * terms, w, w[self.lead :], costate, *split, factor))
 
     def point_cost(self, optimum: Optimum, prices: Prices | None) -> float:
         """Return the part of the cost that is no integral, summed so that nothing cancels."""
         problem, states = self.problem, optimum.variables[:, self.free : -1]
         error = states[-1] - problem.target
-        cost = error @ problem.Sigma_T @ error + problem.terminal_linear @ states[-1]
+        cost = error.dot(problem.Sigma_T).dot(error) + problem.terminal_linear.dot(states[-1])
         if self.lead:
             cost += problem.start_weight * (optimum.variables[: self.lead, : self.free] ** 2).sum()
         if prices is not None:
             cost += prices.of(self.loss_states(optimum))
         return float(cost)
-
-    def least_cost(self, optimum: Optimum) -> float:
-        """Return the size under which a cost is zero, as far as rounding error can tell."""
-        return 1e-14 * float(np.vdot(self._H.diagonal(axis1=1, axis2=2), optimum.variables**2))
 
     def loss_states(self, optimum: Optimum) -> Array:
         """Return the states at the loss's times."""

@@ -97,10 +97,7 @@ def solve_by_sections(flow: Flow, prices: Prices | None, tol: float) -> Solution
     program.H[:, :n, :n], program.H[:, n : n + size, n : n + size] = np.eye(n), information
     program.F[:, :, :n] = square_roots(noise[:, :n, :n])
     program.F[:, :, n : n + size] = transition[:, :n]
-    try:
-        program.finish(prices)
-    except np.linalg.LinAlgError:
-        return None
+    program.finish(prices)
     optimum = program.solve(0.01 * min(tol, 1e-12))
     if not optimum.solved:
         return None

@@ -7,6 +7,7 @@ of that condition, so it is stated outright.
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
@@ -23,15 +24,17 @@ def implied_conditions(problem: Problem) -> Iterator[Condition]:
     if not problem.side_labels:
         return
     n, pins = problem.n, defaultdict(list)
-    for time, row in zip(problem.points.times.tolist(), problem.points.rows, strict=True):
+    for time, row in zip(problem.points.times.tolist(), problem.points.rows.tolist(), strict=True):
         pins[time].append(row)
     if not problem.start_root.size:
-        pins[0.0] = list(np.concatenate([np.eye(n), -problem.x0[:, None]], axis=1))
+        pins[0.0] = [
+            [float(i == j) for j in range(n)] + [-x] for i, x in enumerate(problem.x0.tolist())
+        ]
     for time, given in pins.items():
-        pinned = np.array(given)
         sides = problem.sides(np.array(problem.start + time))
-        if not _may_vanish(sides, pinned):
+        if not _may_vanish(sides.tolist(), given):
             continue
+        pinned = np.array(given)
         units = np.append(problem.scales(np.eye(n)), 0)
         around = time + 1e-6 * problem.duration * np.array([0, -1, 1])
         around = problem.start + around.clip(0, problem.duration)
@@ -55,17 +58,15 @@ def refuse_prescribed_paths(problem: Problem) -> None:
                 )
 
 
-def _may_vanish(rows: Array, pinned: Array) -> bool:
-    """A quick test that spares most problems the exact one."""
-    given = pinned[:, :-1]
-    if np.count_nonzero(given) != len(given) or not given.any(axis=1).all():
-        return True
-    # Each pinned row fixes one state.
-    state, free = np.ones(rows.shape[1]), np.ones(rows.shape[1] - 1)
-    fixed = abs(given).argmax(axis=1)
-    state[fixed], free[fixed] = -pinned[:, -1] / given.sum(axis=1), 0
-    on_bound = abs(rows @ state) <= 1e-9 * (abs(rows) @ abs(state))
-    return bool((on_bound & (abs(rows[:, :-1]) @ free == 0)).any())
+def _may_vanish(rows: list[list[float]], pinned: list[list[float]]) -> bool:
+    """A quick test that spares the exact one, if each pinned row fixes one state."""
+    state = [math.nan] * (len(pinned[0]) - 1) + [1.0]
+    for *row, offset in pinned:
+        if len(used := [i for i, entry in enumerate(row) if entry]) != 1:
+            return True
+        state[used[0]] = -offset / row[used[0]]
+    excesses = ([entry * x for entry, x in zip(row, state, strict=True) if entry] for row in rows)
+    return any(abs(sum(terms)) <= 1e-9 * sum(map(abs, terms)) for terms in excesses)
 
 
 def _derivatives(

@@ -40,11 +40,13 @@ class Trial(NamedTuple):
     """A trajectory, by its values at the nodes, and how it stands to the bounds."""
 
     optimum: Optimum
-    x: Array
-    u: Array
+    z: Array  # the states, then the inputs
+    slopes: Array  # half the gradient of the running cost
+    running: float  # that cost
     excess: Array
     highest: Array  # the excess's largest Bernstein coefficient
     swing: Array  # for each side, the most that the excess changes in one cell
+    largest: Array  # the size of each component of z
     multipliers: Array
     mass: Array
     variance: Array  # the square of how far a unit of cost on the cell itself moves the excess
@@ -71,9 +73,9 @@ def attempt(
     floor = 1e-9 * gap * hint.gap * (softness[1] or 1.0)  # A soft trial starts from a huge gap.
     extra = Rows(rows, cell, slack, centre / slack, *softness)
     optimum = cells.program.solve(gap, floor=floor, leeway=leeway, extra=extra)
-    x, u = cells.trajectory(optimum)
+    z, slopes, running = cells.trajectory(optimum)
     prices = passes.spread_out(optimum.multipliers, rows, near, each, cells.program.H, cells.free)
-    return Trial(optimum, x, u, *cells.excesses(x), *prices)
+    return Trial(optimum, z, slopes, running, *cells.excesses(z), *prices)
 
 
 def cold_hint(cells: Cells, scale: float) -> Hint:
@@ -89,7 +91,7 @@ def first_hint(cells: Cells) -> tuple[Hint, bool]:
     """Size up the problem without its bounds. Also say whether they alone hold the plant."""
     problem, program = cells.problem, cells.program
     optimum = program.solve(1e-3, leeway=math.inf)
-    excess, highest, swing = cells.excesses(cells.trajectory(optimum)[0])
+    excess, highest, swing, _ = cells.excesses(cells.trajectory(optimum)[0])
     worst, cost = float(highest.max(initial=0.0)), abs(optimum.cost)
     if optimum.solved and worst <= 0:
         return Hint(highest > 0, 0 * highest, excess, cells.knots, cost, 0.0), False
