@@ -12,7 +12,6 @@ directly, the gap would fall only as the square of their spacing.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -31,7 +30,6 @@ from .trials import Hint, Trial, attempt, cold_hint, first_hint, nearby
 LEEWAY = 1e-12  # the most by which a bound may be exceeded, relative to the size of its terms
 DRIFT = 1e-11  # the same for the dynamics on one cell
 SHARPER = 1e-4  # how much more exactly a trial is solved than the last mesh allowed
-RETRY = 0.7
 ROUNDS = 40
 
 
@@ -55,7 +53,8 @@ class Bracket:
                 break
         if self.best is None:
             raise self.diagnosis.stuck()
-        return self.best._replace(bound=min(self.bound, self.best.cost), iterations=self.iterations)
+        bound = min(self.bound, self.best.cost)
+        return self.best._replace(bound=bound, iterations=self.iterations, contacts=self.contacts)
 
     def _round(self) -> bool:
         """Solve on the present mesh, then refine it or say that the search is over."""
@@ -76,28 +75,37 @@ class Bracket:
         slow = bool(self.estimates) and estimate > 0.1 * self.estimates[-1]
         stalled = len(self.estimates) > 6 and estimate > 0.5 * min(self.estimates[:-4])
         self._learn(lower, highest, value, estimate)
+        self.contacts = partial(
+            contacts, self.problem, cells.knots, lower.multipliers, lower.excess, value, self.tol
+        )
 
-        rough = self._rough(lower) if self.problem.varying else np.zeros(len(leaks), dtype=bool)
-        where = (self.problem, cells.knots, lower.multipliers, lower.excess, value, self.tol)
-        found, bounded = partial(contacts, *where), False
-        if (estimate <= 2 * goal or stalled) and not np.count_nonzero(rough):
+        ready, rough = estimate <= 2 * goal or stalled, np.zeros(len(leaks), dtype=bool)
+        nearly = estimate <= 10 * goal and not self.problem.varying
+        if self.problem.varying or (nearly and (self.best or not ready)):
+            rough = self._rough(lower)
+            if nearly and not np.count_nonzero(rough):
+                self.bound = max(self.bound, value - shortfall)
+                if self._closed(goal):
+                    return True
+        if ready and not np.count_nonzero(rough):
             upper, margin, rough = self._feasible(lower, remainder)
             if not upper.optimum.feasible:
                 return self._recover(poly.SUFFICIENT)
             if not np.count_nonzero(rough):
                 blurred = 2 * np.vdot(remainder, lower.multipliers.sum(axis=2))
                 self.bound = max(self.bound, value - shortfall - blurred)
-                if self._closes(upper, found, goal) or stalled:
+                if self._closed(goal) or stalled:
                     return True
                 leaks = np.maximum(leaks, _blame(lower, upper, margin))
-                bounded = estimate <= RETRY * goal and not self.problem.varying
         target = max(goal, 0.01 * estimate)  # Small leaks are often echoes of the large ones.
         self._move(mesh.refine(cells, lower, leaks, unexplained, rough, target, slow))
-        if not bounded or self.cells is cells:
-            return False
-        # The lower bound is likely good enough, and only the feasible plan needed the new knots.
-        upper, _, rough = self._feasible(lower, np.zeros(self.hint.near.shape))
-        return upper.optimum.feasible and not rough.any() and self._closes(upper, found, goal)
+        if nearly and self.cells is not cells and not np.count_nonzero(rough):
+            # The lower bound may do as it is. If not, this plan will likely do for the next one.
+            self._feasible(lower, np.zeros(self.hint.near.shape))
+        return self._closed(goal)
+
+    def _closed(self, goal: float) -> bool:
+        return self.best is not None and self.best.cost - self.bound <= goal / (1 + 2 * self.tol)
 
     def _cost(self, trial: Trial) -> float:
         return trial.running + self.cells.program.point_cost(trial.optimum, self.cells.prices)
@@ -115,7 +123,10 @@ class Bracket:
         self.estimates.append(estimate)
 
     def _feasible(self, lower: Trial, remainder: Array) -> tuple[Trial, Array, Mask]:
-        """Solve under the sufficient test. Also return its margins, and the cells that fail it."""
+        """Solve under the sufficient test, and keep the plan unless some cells fail it.
+
+        Return the trial, its margins and those cells.
+        """
         cells = self.cells
         leeway = LEEWAY * cells.sizes(lower.largest)
         ease = np.maximum(np.minimum(0.02 * self.tol * self.hint.room, 0.4 * leeway), 0.01 * leeway)
@@ -129,15 +140,17 @@ class Bracket:
                 break
             margin = np.where(broken, np.maximum(margin, 2 * remainder), margin)
             self.hint = self.hint._replace(near=self.hint.near | broken)
-        return upper, margin, self._rough(upper) | broken.any(axis=1)
+        rough = self._rough(upper) | broken.any(axis=1)
+        if upper.optimum.feasible and not np.count_nonzero(rough):
+            self._keep(upper)
+        return upper, margin, rough
 
-    def _closes(self, upper: Trial, found: Callable[[], tuple], goal: float) -> bool:
-        """Keep a feasible trajectory if it is the cheapest so far. Say if the gap is closed."""
+    def _keep(self, upper: Trial) -> None:
+        """Keep a feasible trajectory if it is the cheapest so far."""
         cells, cost, n = self.cells, self._cost(upper), self.problem.n
         if self.best is None or cost < self.best.cost:
             path = Pieces(cells.knots, upper.z[:, :n], upper.z[:, n:])
-            self.best = Solution(path, cost, self.bound, cells.program, upper.optimum, 0, found)
-        return self.best.cost - self.bound <= goal / (1 + 2 * self.tol)
+            self.best = Solution(path, cost, self.bound, cells.program, upper.optimum, 0)
 
     def _recover(self, test: poly.Test) -> bool:
         """After a failure, let every row give way a little, and split the cells where some do."""
