@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from lqk import checks
 from lqk.checks import InputError
 from lqk.descent import Result
+from lqk.problems.solution import Solution
 
 from . import spec
 from .figures import draw, theme
@@ -24,23 +25,24 @@ def plot(result: Any, *, over: ArrayLike | None = None) -> Figure:
 
     Parameters
     ----------
-    result : Result, Posterior or Plan
+    result : Result, Solution, Posterior or Plan
         From `minimize` or `solve`: the cost at each iteration, and each function of one variable.
         From `smooth`: the samples, and each output's mean with a 95% band.
         From `solve_lq`: the states, the inputs, and each bounded quantity with its bounds.
     over : (float, float), optional
-        Where to draw a descent's functions. The default is the range of their points.
+        Where to draw a descent's functions. The default is the range of their points. A
+        `Solution` keeps no points, so its policies are drawn only if this is given.
 
     Returns
     -------
     matplotlib.figure.Figure
         A pyplot figure, so ``pyplot.show()`` shows it.
     """
-    if isinstance(result, Result):
+    if isinstance(result, Result | Solution):
         return _descent(result, over)
     if not type(result).__module__.startswith("lqk.") or not hasattr(result, "plot"):
         raise InputError(
-            f"result must be a Result, a Posterior or a Plan; received {type(result).__name__}"
+            f"result must be a Result, Solution, Posterior or Plan; received {type(result).__name__}"
         )
     if over is not None:
         raise InputError("over applies only to the result of a descent")
@@ -50,8 +52,8 @@ def plot(result: Any, *, over: ArrayLike | None = None) -> Figure:
     return drawn if isinstance(drawn, Figure) else drawn.figure
 
 
-def _descent(result: Result, over: ArrayLike | None) -> Figure:
-    ranges = list(result.points)
+def _descent(result: Result | Solution, over: ArrayLike | None) -> Figure:
+    ranges = list(result.points) if isinstance(result, Result) else []
     if over is not None:
         ends = checks.array("over", over)
         if ends.shape != (2,) or not ends[0] < ends[1]:

@@ -105,7 +105,6 @@ class Team(Objective):
 
     @property
     def stated(self) -> list[tuple[Any, Any]]:
-        """Each agent's kernel and offset: the code that a saved policy may refer to."""
         return [(agent.kernel, agent.offset) for agent in self.agents]
 
     def _within_reach(self, index: int) -> Array:

@@ -60,3 +60,9 @@ def test_functions_are_drawn_across_their_points():
     result = lqk.minimize(lqk.problems.example5.problem(), lqk.DiscreteGradient(0.1), 2)
     x, _ = drawn(lqk.plot(result), 1)
     assert (x[0], x[-1]) == (0, 5)
+
+
+def test_a_teams_solution_shows_its_policies():
+    solution = lqk.problems.radner.problem().solve(effort=0.05)
+    _, first, _ = lqk.plot(solution, over=(-1, 1)).axes
+    assert first.lines[0].get_ydata()[-1] == pytest.approx(0.2, abs=0.01)
