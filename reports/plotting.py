@@ -42,7 +42,7 @@ def plot(result: Any, *, over: ArrayLike | None = None) -> Figure:
         return _descent(result, over)
     if not type(result).__module__.startswith("lqk.") or not hasattr(result, "plot"):
         raise InputError(
-            f"result must be a Result, Solution, Posterior or Plan; received {type(result).__name__}"
+            f"result must be a Result, Solution, Posterior or Plan, not {type(result).__name__}"
         )
     if over is not None:
         raise InputError("over applies only to the result of a descent")
