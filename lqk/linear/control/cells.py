@@ -12,13 +12,13 @@ import math
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lqk.checks import Array
 
-from . import integrals, passes
+from . import integrals
 from . import polynomials as poly
 from .interior import Index
 from .passes import Mask
@@ -146,7 +146,7 @@ class Features:
         sides = problem.sides(at)
         if sides.ndim > 2:
             sides = np.moveaxis(poly.denoised(np.moveaxis(sides, 1, -1)), -1, 1)
-        inverse = 1 / R if problem.m == 1 else np.linalg.inv(R)
+        inverse: Any = 1 / R if problem.m == 1 else np.linalg.inv(R)
         data = Data(
             _by_entry(weight), _by_entry(inverse), sides, np.array(sides, order="C", ndmin=4)
         )
@@ -170,10 +170,10 @@ class Cells:
         self.free = MODES * problem.m
         _check_size(problem, len(knots))
         at = self._times(poly.NODES)
-        (self._store, H, F), self._slots = features.on(knots, at)
+        (store, H, F), self._slots = features.on(knots, at)
         self._weight, self._inverse, self.sides, self._sides = features.data(at)
         variables, self._size, _ = features.shape
-        rows = self._store.reshape(-1, NODES)
+        rows = store.reshape(-1, NODES)
         self._features = rows, variables * self._size, self._slots, self.widths
         self.program = program = Program(problem, features.points, knots, self.free)
         H.take(self._slots, 0, program.H, "clip")  # That mode needs no buffer.
@@ -182,8 +182,9 @@ class Cells:
 
     def rows(self, test: poly.Test, near: Mask, margin: Array) -> tuple[Array, Index]:
         """Return a test's rows for the `near` pairs of cell and side, and the cell of each row."""
-        features = self._store, self._slots, self.free + self.problem.n + 1
-        return passes.tested_rows(*features, self._sides, near, margin, test.matrix)
+        rows = np.empty((np.count_nonzero(near) * len(test.rows), self.program.H.shape[1]))
+        pairs = self._sides, near, margin, test.rows
+        return rows, integrals.tested_rows(*self._features[:3], self._size, *pairs, rows)
 
     def trajectory(self, optimum: Optimum) -> tuple[Array, Array, float]:
         """Return (x, u) at the nodes, half the gradient of the running cost, and that cost."""
@@ -193,8 +194,10 @@ class Cells:
         return z.reshape(-1, self._size, NODES), slopes, cost
 
     def excesses(self, z: Array) -> tuple[Array, Array, Array, Array]:
-        """Return by how much the states exceed each side of the bounds. See `passes.excesses`."""
-        return passes.excesses(z, self._sides, poly.SUFFICIENT.matrix)
+        """Return by how much the states exceed each side of the bounds. See `integrals`."""
+        return integrals.excesses(
+            z.reshape(-1, NODES), self._size, self._sides, poly.SUFFICIENT.rows
+        )
 
     def unexplained(self, optimum: Optimum, slopes: Array, multipliers: Array) -> Array:
         """Return what inputs of any shape could save on each cell, at most, at these multipliers.

@@ -25,11 +25,10 @@ def refuse_runaway(problem: Problem, solution: Solution, tol: float) -> None:
     knots, points = solution.program.knots, problem.points
     units = problem.scales(np.eye(problem.n))  # In these, a costate's square is a cost.
     slopes = solution.optimum.costate * units
-    allowed = math.sqrt(tol * abs(solution.cost)) + 1e-9 * abs(slopes).max()
-    edges = [problem.probes, *(schedule.breaks for schedule in problem.varying)]
-    edges = np.unique(
-        np.concatenate([problem.start + knots, *edges]).clip(problem.start, problem.end)
-    )
+    cost = max(abs(solution.cost), solution.optimum.least_cost)
+    allowed = math.sqrt(tol * cost) + 1e-9 * abs(slopes).max()
+    times = [problem.start + knots, problem.probes, *(part.breaks for part in problem.varying)]
+    edges = np.unique(np.concatenate(times).clip(problem.start, problem.end))
     at = (edges[1:] + edges[:-1]) / 2
     A = problem.A(at).reshape(-1, problem.n, problem.n) * units / units[:, None]
     sides = problem.sides(at)[..., :-1].reshape(-1, problem.n) * units

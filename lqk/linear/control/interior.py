@@ -22,23 +22,28 @@ from numpy.typing import NDArray
 
 from lqk.checks import Array
 
-from .lanes import LANES, fma, lane_sum, load, spread, store
+from .lanes import LANES, fma, lane_sum, load, short_loops, spread, store
 
 _jit: Any = numba.njit
 _OPTIONS: Any = {"cache": True, "error_model": "numpy", "fastmath": {"reassoc", "contract"}}
+_OPTIONS["no_cfunc_wrapper"] = True
 compiled = _jit(**_OPTIONS)
-internal = _jit(**_OPTIONS, no_cpython_wrapper=True, no_cfunc_wrapper=True)
-inlined = _jit(**_OPTIONS, no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True)
+internal = _jit(**_OPTIONS, no_cpython_wrapper=True)
+inlined = _jit(**_OPTIONS, no_cpython_wrapper=True, forceinline=True)
 
 Index = NDArray[np.int64]
-MULTIPLIER = 3  # the row of `state` that holds the multipliers
+# NumPy's integers, since Numba compiles a function again for each plain one that it is passed.
+ZERO, ONE, TWO, THREE = np.arange(4)
+MULTIPLIER = THREE  # the row of `state` that holds the multipliers
 ITERATIONS = 150
 RESTARTS = 6
 LEAST_VARIANCE = 1e-26
+_HEAD, _SCALE, _LATER = LANES, LANES + 1, np.triu(np.ones((LANES, LANES)), 1)
 
 
 @inlined
 def _dot(a: Array, i: int, b: Array, j: int) -> float:
+    short_loops()
     total, column = spread(0.0), 0
     while column < a.shape[1]:
         total = fma(load(a, i, column), load(b, j, column), total)
@@ -51,7 +56,20 @@ def _add_rows(
     a: Array, i: int, factors: Array, k: int, shift: int, b: Array, first: int, count: int
 ) -> None:
     """Add ``factors[k, shift:][:count] @ b[first:][:count]`` to a[i]."""
+    short_loops()
     column = 0
+    while column + 2 * LANES < a.shape[1]:  # three registers at a time, then one
+        second, third = column + LANES, column + 2 * LANES
+        p, q, r = load(a, i, column), load(a, i, second), load(a, i, third)
+        for j in range(count):
+            factor = spread(factors[np.uint64(k), np.uint64(shift + j)])
+            p = fma(factor, load(b, first + j, column), p)
+            q = fma(factor, load(b, first + j, second), q)
+            r = fma(factor, load(b, first + j, third), r)
+        store(a, i, column, p)
+        store(a, i, second, q)
+        store(a, i, third, r)
+        column += 3 * LANES
     while column < a.shape[1]:
         total = load(a, i, column)
         for j in range(count):
@@ -63,6 +81,7 @@ def _add_rows(
 
 @inlined
 def _clear(a: Array, i: int) -> None:
+    short_loops()
     column = 0
     while column < a.shape[1]:
         store(a, i, column, spread(0.0))
@@ -71,6 +90,7 @@ def _clear(a: Array, i: int) -> None:
 
 @inlined
 def _copy(a: Array, b: Array, i: int) -> None:
+    short_loops()
     column = 0
     while column < a.shape[1]:
         store(a, i, column, load(b, i, column))
@@ -80,6 +100,7 @@ def _copy(a: Array, b: Array, i: int) -> None:
 @compiled
 def padded(matrix: Array, rows: int) -> Array:
     """Return `rows` rows that start as `matrix`, with zeros up to a whole number of lanes."""
+    short_loops()
     result = np.empty((rows, -(-matrix.shape[1] // LANES) * LANES))
     for i in range(rows):
         _clear(result, i)
@@ -91,6 +112,7 @@ def padded(matrix: Array, rows: int) -> Array:
 @internal
 def _sort(given: Array, stage: Index, state: Array, first: Index, rows: Array, own: Array) -> None:
     """Copy the rows and their state in order of stage, and leave their new places in `stage`."""
+    short_loops()
     for i in range(len(stage)):
         first[stage[i]] += 1
     for k in range(1, len(first)):
@@ -111,10 +133,11 @@ def _fill_roots(H: Array, ridge: Array, roots: Array, work: Array) -> None:
 
     The shift is Newton's alone: the residuals use H itself. The first stages also add `ridge`.
     """
+    short_loops()
     stages = len(H) - len(roots)
     size = len(roots) // stages
     for k in range(stages):
-        j, shift = 0, 1e-14 * (size + 1)
+        j, shift = ZERO, 1e-14 * (size + 1)
         while j < size:
             at, own = k * size + j, k * (size + 1) + j
             for i in range(j):
@@ -122,9 +145,9 @@ def _fill_roots(H: Array, ridge: Array, roots: Array, work: Array) -> None:
             for column in range(0, H.shape[1], LANES):
                 store(roots, at, column, load(H, own, column))
             roots[at, j] += shift * H[own, j] + 1e-280 + (ridge[k, j] if k < len(ridge) else 0.0)
-            _add_rows(roots, at, work, 0, 0, roots, at - j, j)
+            _add_rows(roots, at, work, ZERO, ZERO, roots, at - j, j)
             if roots[at, j] <= 0 and shift < 1e-9:  # Weights may be indefinite to rounding error.
-                j, shift = 0, 1e-9 * (size + 1)
+                j, shift = ZERO, 1e-9 * (size + 1)
                 continue
             scale = 1.0 / math.sqrt(roots[at, j])
             for c in range(H.shape[1]):
@@ -132,16 +155,89 @@ def _fill_roots(H: Array, ridge: Array, roots: Array, work: Array) -> None:
             j += 1
 
 
+@inlined
+def _reflect(
+    roots: Array, factor: Array, row: int, j: int, column: int, notes: Array, products: Any
+) -> Any:
+    """Set four entries of the triangle. Return how much of vector j their columns gain."""
+    head, top = spread(notes[_HEAD, np.uint64(j)]), load(roots, row + j, column)
+    change = fma(spread(notes[_SCALE, np.uint64(j)]), fma(head, top, products), spread(0.0))
+    store(factor, row + j, column, fma(spread(-1.0), fma(head, change, top), spread(0.0)))
+    return change
+
+
+@inlined
+def _fold(
+    roots: Array,
+    factor: Array,
+    row: int,
+    start: int,
+    size: int,
+    work: Array,
+    used: int,
+    notes: Array,
+) -> None:
+    """Fold four columns of the work rows into the triangle, by Householder reflections.
+
+    Their vectors stay in those columns, and `notes` takes their inner products, heads and scales,
+    so that all four can meet the later columns in one pass.
+    """
+    short_loops()
+    zero, rows, count = spread(0.0), np.uint64(used), min(LANES, size - start)
+    a, b, c, d = np.uint64(start), np.uint64(start + 1), np.uint64(start + 2), np.uint64(start + 3)
+    total = zero
+    for i in range(rows):
+        total = fma(spread(work[i, a]), load(work, i, start), total)
+    for j in range(count):
+        at, lane, own = np.uint64(row + j), np.uint64(j), np.uint64(start + j)
+        store(notes, j, 0, total)
+        pivot = roots[at, own]
+        norm = math.sqrt(pivot * pivot + notes[lane, lane])
+        notes[_HEAD, lane], notes[_SCALE, lane] = pivot + norm, -1.0 / (norm * (pivot + norm))
+        change = _reflect(roots, factor, row, j, start, notes, total)
+        change, total = fma(load(_LATER, j, 0), change, zero), zero
+        store(factor, at, start, fma(load(_LATER, j, 0), load(factor, at, start), zero))
+        factor[at, own] = norm
+        for i in range(np.uint64(used if j + 1 < count else 0)):
+            lanes = fma(spread(work[i, own]), change, load(work, i, start))
+            store(work, i, start, lanes)
+            total = fma(spread(work[i, own + np.uint64(1)]), lanes, total)
+
+    for later in range(start + LANES, size, LANES):
+        p = q = r = s = zero
+        for i in range(rows):
+            lanes = load(work, i, later)
+            p, q = fma(spread(work[i, a]), lanes, p), fma(spread(work[i, b]), lanes, q)
+            r, s = fma(spread(work[i, c]), lanes, r), fma(spread(work[i, d]), lanes, s)
+        p = _reflect(roots, factor, row, ZERO, later, notes, p)
+        q = _reflect(roots, factor, row, ONE, later, notes, fma(spread(notes[1, 0]), p, q))
+        r = fma(spread(notes[2, 1]), q, fma(spread(notes[2, 0]), p, r))
+        r = _reflect(roots, factor, row, TWO, later, notes, r)
+        s = fma(spread(notes[3, 1]), q, fma(spread(notes[3, 0]), p, s))
+        s = _reflect(roots, factor, row, THREE, later, notes, fma(spread(notes[3, 2]), r, s))
+        for i in range(rows):
+            lanes = fma(spread(work[i, b]), q, fma(spread(work[i, a]), p, load(work, i, later)))
+            store(work, i, later, fma(spread(work[i, d]), s, fma(spread(work[i, c]), r, lanes)))
+
+
 @internal
 def _factorise(
-    roots: Array, F: Array, rows: Array, first: Index, weights: Array, factor: Array, work: Array
+    roots: Array,
+    F: Array,
+    rows: Array,
+    first: Index,
+    weights: Array,
+    factor: Array,
+    work: Array,
+    notes: Array,
 ) -> None:
     """Fill `factor` with each stage's triangular root of its cost, its rows and the cost to go."""
+    short_loops()
     stages = len(first) - 1
-    size, n, spare = len(roots) // stages, len(F) // stages, len(work) - 1
+    size, n = len(roots) // stages, len(F) // stages
     free, end, zero = size - n, (size - 1) // LANES * LANES, spread(0.0)
     for k in range(stages - 1, -1, -1):
-        used = 0
+        used = ZERO
         for i in range(n if k < stages - 1 else 0):
             _clear(work, used)
             _add_rows(work, used, factor, (k + 1) * size + free + i, free + i, F, k * n + i, n - i)
@@ -151,28 +247,8 @@ def _factorise(
             for column in range(0, end + 1, LANES):
                 store(work, used, column, fma(weight, load(rows, i, column), zero))
             used += 1
-        for j in range(size):  # Householder reflections fold the work rows into the triangle.
-            at, own, start = np.uint64(k * size + j), np.uint64(j), j // LANES * LANES
-            for column in range(start, end + 1, LANES):
-                total = zero
-                for i in range(np.uint64(used)):
-                    total = fma(spread(work[i, own]), load(work, i, column), total)
-                store(work, spare, column, total)
-            pivot = roots[at, own]
-            norm = math.sqrt(pivot * pivot + work[np.uint64(spare), own])
-            head = pivot + norm
-            scale = spread(-1.0 / (norm * head))
-            for column in range(
-                end, start - 1, -LANES
-            ):  # backwards, as column j is read to the last
-                top = load(roots, at, column)
-                change = fma(scale, fma(spread(head), top, load(work, spare, column)), zero)
-                store(factor, at, column, fma(spread(-1.0), fma(spread(head), change, top), zero))
-                for i in range(np.uint64(used)):
-                    store(work, i, column, fma(spread(work[i, own]), change, load(work, i, column)))
-            for c in range(np.uint64(start), own):
-                factor[at, c] = 0.0
-            factor[at, own] = norm
+        for start in range(0, size, LANES):
+            _fold(roots, factor, k * size + start, start, size, work, used, notes)
 
 
 @inlined
@@ -180,10 +256,11 @@ def _add_cost_to_go(
     out: Array, factor: Array, k: int, states: Array, n: int, scratch: Array
 ) -> None:
     """Add stage k's Hessian of the cost to go, times the state in states[k], to out[k]."""
+    short_loops()
     first = (k + 1) * (len(factor) // len(out)) - n
     for j in range(n):
         scratch[0, np.uint64(j)] = _dot(factor, first + j, states, k)
-    _add_rows(out, k, scratch, 0, 0, factor, first, n)
+    _add_rows(out, k, scratch, ZERO, ZERO, factor, first, n)
 
 
 @compiled
@@ -192,6 +269,7 @@ def sweep(factor: Array, F: Array, gradient: Array, defects: Array, step: Array)
 
     The state part of `gradient` is left holding the slope of the cost to go.
     """
+    short_loops()
     stages = len(gradient)
     size, n = len(factor) // stages, len(F) // stages
     free = size - n
@@ -202,7 +280,7 @@ def sweep(factor: Array, F: Array, gradient: Array, defects: Array, step: Array)
         for j in range(free):
             own = np.uint64(j)
             step[stage, own] = -gradient[stage, own] / factor[np.uint64(k * size + j), own]
-            _add_rows(gradient, k, step, k, j, factor, k * size + j, 1)
+            _add_rows(gradient, k, step, k, j, factor, k * size + j, ONE)
     for k in range(stages):
         stage = np.uint64(k)
         for j in range(free):
@@ -233,6 +311,7 @@ def _residuals(
 
     Return the cost, the Lagrangian, and a bound on the Lagrangian's distance from its minimum.
     """
+    short_loops()
     H, F, rows, first = program
     stages = len(w)
     width, n = len(H) // stages, len(F) // stages
@@ -240,7 +319,7 @@ def _residuals(
     for k in range(stages):
         stage = np.uint64(k)
         _clear(imbalance, k)
-        _add_rows(imbalance, k, w, k, 0, H, k * width, width)
+        _add_rows(imbalance, k, w, k, ZERO, H, k * width, width)
         cost += _dot(imbalance, k, w, k)
         _add_rows(
             imbalance, k, state, MULTIPLIER, first[k], rows, first[k], first[k + 1] - first[k]
@@ -268,11 +347,13 @@ def _violation(
     equal: Array,
     values: Array,
     defects: Array,
+    sizes: Array,
 ) -> float:
     """Return the largest violation of a row or of the dynamics, relative to its terms."""
+    short_loops()
     H, F, rows, first = program
     width, n = len(H) // len(w), len(F) // len(w)
-    sizes, worst = np.empty(width), 0.0
+    worst = 0.0
     for j in range(width):
         sizes[j] = 0.0
         for k in range(len(w) if j >= width - 1 - n else 0):
@@ -295,6 +376,7 @@ def _violation(
 @internal
 def _back_off(state: Array, d_slack: Array, d_y: Array) -> None:
     """Move away from the boundary, by the sizes that a blocked step asked for."""
+    short_loops()
     equal, slack, y = state[0], state[2], state[MULTIPLIER]
     mean = 0.0
     for i in range(len(y)):
@@ -336,6 +418,7 @@ def minimise(
     iterations, the cost, a lower bound, the sum of the cost's diagonal terms, the multipliers, and
     the padded variables, costates and factor.
     """
+    short_loops()
     stages, size, count = len(first) - 1, start.shape[1] - 1, len(given)
     n, none, state = len(F) // stages, start[:0], np.empty((4, count))
     equal, softness, slack, y = state[0], state[1], state[2], state[MULTIPLIER]
@@ -347,7 +430,8 @@ def minimise(
         most, w[k, size] = max(most, first[k + 1] - first[k]), 1.0
     for i in range(count):
         inequalities += not equal[i]
-    work, factor = padded(none, n + most + 1), padded(none, len(roots))
+    work, factor = padded(none, n + most), padded(none, len(roots))
+    notes = np.empty((LANES + 2, LANES))
     _fill_roots(program[0], ridge, roots, work)
     costate, imbalance, gradient = padded(none, stages), padded(none, stages), padded(none, stages)
     step, defects, pulls = padded(none, stages), padded(none, stages), np.empty((1, count))
@@ -375,14 +459,14 @@ def minimise(
         finite = math.isfinite(bound - doubt)
         stuck = short_steps == 6 or iteration == ITERATIONS or not finite
         if stuck or closed:
-            met = finite and _violation(program, w, equal, values, defects) <= leeway
+            met = finite and _violation(program, w, equal, values, defects, work[0]) <= leeway
             if met or stuck:
                 break
 
         for i in range(count):
             inverse[i], target[i] = 0.0 if equal[i] else 1.0 / y[i], 0.0
             weights[i] = 1.0 / (slack[i] * inverse[i] + softness[i] + equal[i] * variance)
-        _factorise(roots, F, rows, first, weights, factor, work)
+        _factorise(roots, F, rows, first, weights, factor, work, notes)
         for k in range(stages):
             _add_cost_to_go(imbalance, factor, k, defects, n, work)
         for last in range(inequalities == 0, 2):  # the predictor, then the corrector
@@ -390,7 +474,9 @@ def minimise(
                 pulls[0, i] = weights[i] * (values[i] + target[i])
             for k in range(stages):
                 _copy(gradient, imbalance, k)
-                _add_rows(gradient, k, pulls, 0, first[k], rows, first[k], first[k + 1] - first[k])
+                _add_rows(
+                    gradient, k, pulls, ZERO, first[k], rows, first[k], first[k + 1] - first[k]
+                )
             sweep(factor, F, gradient, defects, step)
             for k in range(stages):
                 for i in range(np.uint64(first[k]), np.uint64(first[k + 1])):

@@ -1,7 +1,7 @@
 """Four-wide arithmetic for compiled code, whose loops here are too short to be vectorised for us.
 
 `load` and `store` reach ``array[row, column : column + 4]`` of a C-ordered matrix. Numba's cache
-does not watch this file: touch `interior.py` after a change.
+does not watch this file: touch those that use it after a change.
 """
 
 from __future__ import annotations
@@ -81,3 +81,13 @@ def lane_sum(_: Any, lanes: Any) -> Any:
         return builder.fadd(builder.fadd(a, c), builder.fadd(b, d))
 
     return numba.float64(lanes), emit
+
+
+@_operation
+def short_loops(_: Any) -> Any:
+    """Keep the calling function's loops as written: unrolling them only slows compilation."""
+
+    def emit(context: Any, builder: Any, *call: Any) -> None:
+        builder.function.attributes.add("optsize")
+
+    return numba.void(), emit

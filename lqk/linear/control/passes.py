@@ -1,63 +1,21 @@
 """Compiled passes over the cells, before and after each solve.
 
-A mesh has few cells, so as array expressions these would cost more than the solve itself. `sides`
-has the axes (cell, node, side, state and constant); the first two have length 1 if it is constant.
+A mesh has few cells, so as array expressions these would cost more than the solve itself.
 """
 
 from __future__ import annotations
 
 import math
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from lqk.checks import Array
 
-from .interior import Index
+from .interior import compiled
+from .lanes import short_loops
 
 Mask = NDArray[np.bool_]
-compiled = numba.njit(cache=True, error_model="numpy", fastmath={"contract"})
-
-
-@compiled
-def tested_rows(
-    features: Array, slots: Index, width: int, sides: Array, near: Mask, margin: Array, test: Array
-) -> tuple[Array, Index]:
-    """Apply a test to each near pair's excess, as a function of the last `width` variables.
-
-    Returns the rows, and the cell of each.
-    """
-    (nodes, each), n, skipped = test.shape, sides.shape[3] - 1, features.shape[1] - width
-    count = 0
-    for k in range(len(near)):
-        for s in range(near.shape[1]):
-            count += each * near[k, s]
-    rows, cells = np.empty((count, width)), np.empty(count, np.int64)
-    values, at = np.empty((nodes, width)), 0
-    for k in range(len(near)):
-        for s in range(near.shape[1]):
-            if not near[k, s]:
-                continue
-            for a in range(nodes):
-                side = sides[min(k, len(sides) - 1), min(a, sides.shape[1] - 1), s]
-                for c in range(width):
-                    values[a, c] = 0.0
-                for i in range(n):
-                    for c in range(np.uint64(width if side[i] != 0.0 else 0)):
-                        values[a, c] += (
-                            side[i] * features[np.uint64(slots[k]), np.uint64(skipped) + c, i, a]
-                        )
-                values[a, width - 1] = side[n] + margin[k, s]
-            for j in range(each):
-                cells[at] = k
-                for c in range(np.uint64(width)):
-                    total = 0.0  # Differences, so that constants pass with no rounding error.
-                    for a in range(np.uint64(1), np.uint64(nodes)):
-                        total += (values[a, c] - values[0, c]) * test[a, j]
-                    rows[at, c] = values[0, c] + total
-                at += 1
-    return rows, cells
 
 
 @compiled
@@ -75,6 +33,7 @@ def central_start(
 
     A multiplier falls in one step but rises slowly, so the guess of it errs high.
     """
+    short_loops()
     slack, at, parent = np.empty(near.size * each), 0, 0
     for k in range(len(near)):
         while old[parent + 1] <= knots[k] and parent + 2 < len(old):
@@ -93,40 +52,6 @@ def central_start(
 
 
 @compiled
-def excesses(z: Array, sides: Array, bernstein: Array) -> tuple[Array, Array, Array, Array]:
-    """Return the excess at the nodes and its largest Bernstein coefficient.
-
-    Also return each side's swing, and the largest size of each component of `z`.
-    """
-    (cells, size, nodes), count, n = z.shape, sides.shape[2], sides.shape[3] - 1
-    excess, highest = np.empty((cells, count, nodes)), np.empty((cells, count))
-    swing, largest = np.empty(count), np.empty(size)
-    for i in range(np.uint64(size)):
-        most = 0.0
-        for k in range(np.uint64(cells)):
-            for a in range(np.uint64(nodes)):
-                most = max(most, abs(z[k, i, a]))
-        largest[i] = most
-    for s in range(count):
-        swing[s] = 0.0
-        for k in range(cells):
-            low, high = math.inf, -math.inf
-            for a in range(nodes):
-                cell, node = min(k, len(sides) - 1), min(a, sides.shape[1] - 1)
-                total = sides[cell, node, s, n]
-                for i in range(np.uint64(n)):
-                    total += sides[cell, node, s, i] * z[k, i, a]
-                excess[k, s, a], low = total, min(low, total)
-            for j in range(np.uint64(nodes)):
-                total = 0.0
-                for a in range(np.uint64(1), np.uint64(nodes)):
-                    total += (excess[k, s, a] - excess[k, s, 0]) * bernstein[a, j]
-                high = max(high, excess[k, s, 0] + total)
-            highest[k, s], swing[s] = high, max(swing[s], high - low)
-    return excess, highest, swing, largest
-
-
-@compiled
 def spread_out(
     y: Array, rows: Array, near: Mask, each: int, H: Array, free: int
 ) -> tuple[Array, Array, Array]:
@@ -134,6 +59,7 @@ def spread_out(
 
     A point mass at a knot may belong to either cell, so neighbours share some of their mass.
     """
+    short_loops()
     cells, count = near.shape
     multipliers, at = np.empty((cells, count, each)), 0
     mass, variance = np.empty((cells, count)), np.empty((cells, count))
@@ -159,6 +85,7 @@ def leaks(highest: Array, mass: Array, variance: Array, near: Mask) -> tuple[Arr
 
     A leak costs its multiplier to push back, or less if the cell's own inputs can mend it.
     """
+    short_loops()
     costs, total = np.empty(near.shape), 0.0
     for k in range(len(near)):
         for s in range(near.shape[1]):
@@ -175,6 +102,7 @@ def window(excess: Array, multipliers: Array, direct: bool, on_grid: Array) -> t
     There the multiplier has a point mass, or a step if the inputs act `direct`ly. Its centroid
     places either better than the peak of the excess does, unless the cell holds several.
     """
+    short_loops()
     peak, top, mass, moment = 0.0, -math.inf, 1e-300, 0.0
     for j in range(on_grid.shape[1]):
         value = 0.0

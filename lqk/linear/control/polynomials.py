@@ -69,18 +69,22 @@ ON_GRID = interpolation(np.linspace(0, 1, 49))
 class Test(NamedTuple):
     """Averages that are made nonpositive in place of a polynomial, and roughly where they lie."""
 
-    matrix: Array
+    rows: Array
     positions: Array
+
+    @property
+    def matrix(self) -> Array:
+        return self.rows.T
 
 
 # Nonpositive Bernstein coefficients prove that a polynomial is nonpositive.
 _TO_BERNSTEIN: Any = np.linalg.inv(_bernstein(DEGREE))
-SUFFICIENT = Test(_TO_BERNSTEIN, np.linspace(0, 1, DEGREE + 1))
+SUFFICIENT = Test(_TO_BERNSTEIN.T.copy(), np.linspace(0, 1, DEGREE + 1))
 
 # A nonpositive polynomial has nonpositive ends, and a nonpositive mean under any density.
 DENSITIES = (DENSITY_DEGREE + 1) * _bernstein(DENSITY_DEGREE)
 NECESSARY = Test(
-    np.ascontiguousarray(np.c_[np.eye(DEGREE + 1, 1), (DENSITIES * WEIGHTS).T, END]),
+    np.ascontiguousarray(np.vstack([np.eye(1, DEGREE + 1), DENSITIES * WEIGHTS, END])),
     np.linspace(0, 1, DENSITY_DEGREE + 3),
 )
 

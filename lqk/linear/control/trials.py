@@ -113,7 +113,7 @@ def nearby(highest: Array, swing: Array, relative_gap: float) -> Mask:
 
 def _tethered_cost(cells: Cells) -> float:
     """Return the cost when each bounded quantity is tied loosely to where it starts."""
-    hint, ends = cold_hint(cells, 0.0), poly.Test(poly.END[:, None].copy(), np.ones(1))
+    hint, ends = cold_hint(cells, 0.0), poly.Test(poly.END[None].copy(), np.ones(1))
     rows, cell = cells.rows(ends, hint.near, hint.mass)
     zeros = np.zeros(len(cell))
     rows[:, -1] = np.maximum(rows[:, -1], -rows[:, cells.free : -1] @ cells.problem.x0)
