@@ -53,6 +53,11 @@ def test_the_active_times_are_the_arc_or_the_touch_point():
     assert_allclose([touch.start, touch.end], 0.5, atol=1e-3)
 
 
+def test_an_arc_that_bears_no_force_is_still_one_contact():
+    (arc,) = lqk.solve_lq(**bryson_denham(0.01)).active
+    assert_allclose([arc.start, arc.end], [0.03, 0.97], atol=1e-3)
+
+
 def test_the_pendulum_reaches_the_extrapolated_optimum():
     problem = {
         "A": [[0, 1, 0], [-10, 0, 1], [0, 0, 0]],

@@ -25,7 +25,7 @@ from .contacts import contacts
 from .diagnosis import Diagnosis
 from .passes import Mask
 from .program import Prices, Solution
-from .trials import Hint, Trial, attempt, cold_hint, first_hint, nearby
+from .trials import Hint, Trial, attempt, cold_hint, first_hint
 
 LEEWAY = 1e-12  # the most by which a bound may be exceeded, relative to the size of its terms
 DRIFT = 1e-11  # the same for the dynamics on one cell
@@ -114,8 +114,8 @@ class Bracket:
         """Set the hint and the precision of the next trial."""
         relative = estimate / (abs(value) + estimate + 1e-300)
         keep_all = self.tethered or len(self.estimates) > 6
-        near = nearby(highest, lower.swing, relative)
-        near |= self.hint.near & (keep_all or highest > -0.1 * math.sqrt(estimate))
+        above = -math.inf if keep_all else -0.1 * math.sqrt(estimate)
+        near = passes.nearby(highest, lower.swing, relative, self.hint.near, above)
         self.hint = Hint(
             near, lower.mass, lower.excess, self.cells.knots, estimate, _room(value, lower.mass)
         )

@@ -64,8 +64,8 @@ class Pieces:
 class Data(NamedTuple):
     """A problem's coefficients at the nodes, in the shapes that compiled code takes."""
 
-    weight: Array  # of (x, u)
-    inverse: Array  # of R
+    weight: integrals.Matrix  # of (x, u)
+    inverse: integrals.Matrix  # of R
     sides: Array
     four_axes: Array  # `sides` again
 
@@ -84,39 +84,36 @@ class Features:
         self.series = None
         if not (problem.A.varies or problem.B.varies):
             self.series = _power_series(longest * problem.A.first, longest * problem.B.first)
-        self._allocate(0)
+        self._allocate(len(knots) - 1)
         self._constants: Data | None = None
 
-    def _allocate(self, room: int) -> None:
+    def _allocate(self, cells: int) -> None:
+        """Empty the store, and make room for these cells and for their refinements."""
         n, width = self.problem.n, self.shape[0] - SPARE * self.problem.m
-        self._store = (
-            np.empty((room, *self.shape)),
-            np.empty((room, width, width)),
-            np.empty((room, n, width)),
-        )
+        room = max(cells, min(24 * cells, MAX_ENTRIES // math.prod(self.shape)))
+        shapes = self.shape, (width, width), (n, width)
+        self._store = [np.empty((room, *shape)) for shape in shapes]
         self._slots: dict[tuple[float, float], int] = {}
 
-    def on(self, knots: Array, at: Array) -> tuple[tuple[Array, Array, Array], Index]:
+    def on(self, knots: Array, at: Array, weight: integrals.Matrix) -> tuple[list[Array], Index]:
         """Return a store of features, H and F, and the slot of each cell, whose nodes are `at`.
 
         Most cells are the same from one mesh to the next, so they stay until the store is full.
         """
-        cells = list(pairwise(knots.tolist()))
-        new = [k for k, cell in enumerate(cells) if cell not in self._slots]
-        if len(self._slots) + len(new) > len(self._store[0]):
-            self._allocate(
-                max(len(cells), min(24 * len(cells), MAX_ENTRIES // math.prod(self.shape)))
-            )
-            new = list(range(len(cells)))
-        slots, (features, H, F) = self._slots, self._store
-        if new:
-            at, part = at[new] if at.ndim > 1 else at, slice(len(slots), len(slots) + len(new))
-            widths = np.array([cells[k][1] - cells[k][0] for k in new])
-            self._fill(features[part], widths, at)
-            rows, work = features[part].reshape(-1, NODES), np.empty(self.shape[1:])
-            integrals.fill_stages(rows, widths, self.data(at).weight, _END, work, H[part], F[part])
-            slots.update(zip([cells[k] for k in new], range(part.start, part.stop), strict=True))
-        return self._store, np.array([slots[cell] for cell in cells])
+        known, old, (features, H, F) = self._slots, len(self._slots), self._store
+        slots = np.array([known.setdefault(cell, len(known)) for cell in pairwise(knots.tolist())])
+        if len(known) > len(features):
+            self._allocate(len(slots))
+            return self.on(knots, at, weight)
+        if len(known) > old:
+            new, part = slots >= old, slice(old, len(known))
+            widths, size = (knots[1:] - knots[:-1])[new], self.shape[1]
+            self._fill(features[part], widths, at[new] if at.ndim > 1 else at)
+            if len(weight[0]) > size**2:
+                weight = weight[0][new.repeat(size**2)], weight[1]
+            rows, work = features[part].reshape(-1, NODES), np.empty((size, NODES))
+            integrals.fill_stages(rows, widths, weight, _END, work, H[part], F[part])
+        return self._store, slots
 
     def _fill(self, out: Array, widths: Array, at: Array) -> None:
         problem, n = self.problem, self.problem.n
@@ -170,8 +167,8 @@ class Cells:
         self.free = MODES * problem.m
         _check_size(problem, len(knots))
         at = self._times(poly.NODES)
-        (store, H, F), self._slots = features.on(knots, at)
         self._weight, self._inverse, self.sides, self._sides = features.data(at)
+        (store, H, F), self._slots = features.on(knots, at, self._weight)
         variables, self._size, _ = features.shape
         rows = store.reshape(-1, NODES)
         self._features = rows, variables * self._size, self._slots, self.widths
@@ -259,10 +256,11 @@ def times(matrix: Array, values: Array) -> Array:
     return (matrix @ values.transpose(0, 3, 2, 1)).transpose(0, 3, 2, 1)
 
 
-def _by_entry(matrix: Array) -> Array:
+def _by_entry(matrix: Array) -> integrals.Matrix:
     """Return a matrix as `integrals` takes it."""
     values = matrix[..., None] if matrix.ndim == 2 else np.moveaxis(matrix, 1, -1)
-    return np.multiply(values, poly.WEIGHTS, order="C").reshape(-1, NODES)
+    diagonal = bool(np.count_nonzero(matrix) == np.count_nonzero(matrix.diagonal(0, -2, -1)))
+    return np.multiply(values, poly.WEIGHTS, order="C").reshape(-1, NODES), diagonal
 
 
 def _check_size(problem: Problem, cells: int) -> None:

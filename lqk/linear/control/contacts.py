@@ -40,7 +40,7 @@ def contacts(
     )
     slacks = -poly.averages(excess, poly.NECESSARY.matrix)
     owners = [limit.constraint for limit in problem.limits for _ in limit.rows]
-    found = []
+    found: list[Contact] = []
     for side, (owner, label) in enumerate(zip(owners, problem.side_labels, strict=True)):
         slack, mass = slacks[:, side].ravel(), multipliers[:, side].ravel()
         # Slacks are in units of the root of a cost, and so are multipliers.
@@ -48,11 +48,13 @@ def contacts(
         swing = min(np.ptp(slack), scale)
         touching = (slack <= math.sqrt(tol) * swing) | (mass > 100 * slack)
         edges = np.flatnonzero(np.diff(touching, prepend=False, append=False))
+        # Between two contacts a plan may sag by what `tol` cannot see, and they are then one.
+        sag, previous = min(0.01 * swing, 0.1 * math.sqrt(tol) * scale), 0
         for first, last in edges.reshape(-1, 2):
             total = mass[first:last].cumsum()
             if total[-1] > math.sqrt(tol) * scale:
                 i, j = first + total.searchsorted(total[-1] * np.array([1e-3, 1 - 1e-3]))
-                found.append(
-                    Contact(owner, label.row, label.side, float(starts[i]), float(ends[j]))
-                )
+                joined = previous and slack[previous:first].max() <= sag
+                start, previous = found.pop().start if joined else float(starts[i]), last
+                found.append(Contact(owner, label.row, label.side, start, float(ends[j])))
     return tuple(sorted(found, key=lambda contact: contact.start))

@@ -20,6 +20,7 @@ from .interior import ONE, ZERO, Index, compiled, inlined
 from .lanes import LANES, fma, lane_sum, load, short_loops, spread, store
 from .passes import Mask
 
+Matrix = tuple[Array, bool]  # the entries, and whether it is diagonal
 NODES = len(poly.NODES)
 _END = poly.END[None].copy()
 _DENSITIES = poly.DENSITIES * poly.WEIGHTS
@@ -37,15 +38,16 @@ def _inner(a: Array, i: int, b: Array, j: int, count: int) -> float:
 
 
 @inlined
-def _weigh(matrix: Array, k: int, values: Array, first: int, size: int, out: Array) -> None:
+def _weigh(matrix: Matrix, k: int, values: Array, first: int, size: int, out: Array) -> None:
     """Set `out` to cell k's `matrix` times the vector that starts at values[first]."""
-    entry = min(k * size * size, len(matrix) - size * size)
+    entries, diagonal = matrix
+    entry = min(k * size * size, len(entries) - size * size)
     for i in range(size):
         a0 = a1 = a2 = spread(0.0)
-        for j in range(size):
-            a0 = fma(load(matrix, entry + j, 0), load(values, first + j, 0), a0)
-            a1 = fma(load(matrix, entry + j, 4), load(values, first + j, 4), a1)
-            a2 = fma(load(matrix, entry + j, 8), load(values, first + j, 8), a2)
+        for j in range(i if diagonal else 0, i + 1 if diagonal else size):
+            a0 = fma(load(entries, entry + j, 0), load(values, first + j, 0), a0)
+            a1 = fma(load(entries, entry + j, 4), load(values, first + j, 4), a1)
+            a2 = fma(load(entries, entry + j, 8), load(values, first + j, 8), a2)
         store(out, i, 0, a0)
         store(out, i, 4, a1)
         store(out, i, 8, a2)
@@ -54,7 +56,7 @@ def _weigh(matrix: Array, k: int, values: Array, first: int, size: int, out: Arr
 
 @compiled
 def fill_stages(
-    features: Array, widths: Array, weight: Array, end: Array, work: Array, H: Array, F: Array
+    features: Array, widths: Array, weight: Matrix, end: Array, work: Array, H: Array, F: Array
 ) -> None:
     """Set the cost and the last state of consecutive cells, as functions of their variables."""
     (cells, n, width), size = F.shape, len(work)
@@ -77,7 +79,7 @@ def fill_trajectory(
     each: int,
     slots: Index,
     widths: Array,
-    weight: Array,
+    weight: Matrix,
     w: Array,
     z: Array,
     slopes: Array,
@@ -87,14 +89,16 @@ def fill_trajectory(
     error = np.empty((size, NODES))
     for k in range(len(slots)):
         last = (slots[k] + 1) * each - size
+        for c in range(width - 1):
+            factor, first = spread(w[k, c]), last - (width - 1 - c) * size
+            for i in range(size):
+                for column in range(0, NODES, LANES):
+                    total = load(z, k * size + i, column) if c else spread(0.0)
+                    total = fma(factor, load(features, first + i, column), total)
+                    store(z, k * size + i, column, total)
         for i in range(size):
-            for column in range(0, NODES, LANES):
-                total = spread(0.0)
-                for c in range(width - 1):
-                    feature = load(features, last - (width - 1 - c) * size + i, column)
-                    total = fma(spread(w[k, c]), feature, total)
-                store(z, k * size + i, column, total)
-                store(error, i, column, fma(spread(1.0), load(features, last + i, column), total))
+            for a in range(NODES):
+                error[i, a] = z[np.uint64(k * size + i), a] + features[np.uint64(last + i), a]
         _weigh(weight, k, error, ZERO, size, slopes[k * size :])
         cost += widths[k] * _inner(error, ZERO, slopes, k * size, size)
     return cost
@@ -111,7 +115,7 @@ def savings(
     sides: Array,
     multipliers: Array,
     duals: Array,
-    inverse: Array,
+    inverse: Matrix,
 ) -> Array:
     """Return the cost on each cell of the input ``u + R⁻¹B'λ``, where `inverse` is R⁻¹.
 

@@ -55,18 +55,20 @@ def refine(
     `rough`, or whose input is unresolved, is cut in three, and so is any if progress is `slow`.
     """
     problem, knots, shares = cells.problem, cells.knots.tolist(), leaks.sum(axis=1) + unexplained
-    order, split = shares.argsort(), rough.copy()
-    split[order[shares[order].cumsum().searchsorted(0.15 * goal, "right") :]] = True
+    order = shares.argsort()
+    largest = order[shares.take(order).cumsum().searchsorted(0.15 * goal, "right") :]
+    coarse = set(rough.nonzero()[0].tolist())
     shortest = max(1e-11 * problem.duration, 100 * problem.resolution * bool(problem.varying))
-    added = set()
-    for k in split.nonzero()[0].tolist():
-        points, width = _THIRDS, knots[k + 1] - knots[k]
-        if leaks.size and not rough[k] and leaks[k, side := leaks[k].argmax()] > unexplained[k]:
+    added = []
+    for k in coarse.union(largest.tolist()):
+        points, start, width, row = _THIRDS, knots[k], knots[k + 1] - knots[k], leaks[k].tolist()
+        if row and k not in coarse and (most := max(row)) > unexplained[k]:
+            side = row.index(most)
             contact = trial.excess[k, side], trial.multipliers[k, side], problem.direct[side]
             points = passes.window(*contact, poly.ON_GRID) + slow * _THIRDS
         if width > shortest:
-            added |= {knots[k] + width * point for point in points if 0.01 < point < 0.99}
-    return np.array(sorted(added.union(knots)))
+            added += [start + width * point for point in points if 0.01 < point < 0.99]
+    return np.array(sorted({*knots, *added}))
 
 
 def _merge(knots: Array, extra: Array, distance: float) -> Array:

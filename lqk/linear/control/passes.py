@@ -96,6 +96,20 @@ def leaks(highest: Array, mass: Array, variance: Array, near: Mask) -> tuple[Arr
 
 
 @compiled
+def nearby(highest: Array, swing: Array, relative_gap: float, was: Mask, above: float) -> Mask:
+    """Return the pairs that the next solution may well touch.
+
+    One that `was` near stays so while its excess is `above` a level.
+    """
+    short_loops()
+    near, share = np.empty(was.shape, np.bool_), min(0.1, math.sqrt(relative_gap) + 2e-4)
+    for k in range(len(highest)):
+        for s in range(len(swing)):
+            near[k, s] = highest[k, s] > -share * swing[s] or (was[k, s] and highest[k, s] > above)
+    return near
+
+
+@compiled
 def window(excess: Array, multipliers: Array, direct: bool, on_grid: Array) -> tuple[float, float]:
     """Return two points of a cell that likely enclose the time when a contact starts or ends.
 

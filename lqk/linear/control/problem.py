@@ -181,7 +181,7 @@ class Problem:
         They are scaled to unit reach. The leading axes are those of `times`, and are left out if
         no bound varies.
         """
-        if not any(limit.C.varies or limit.bound.varies for limit in self.limits):
+        if not self._sides_vary:
             return self._constant_sides
         return self._sides(times, times.shape) / self.side_scales[:, None]
 
@@ -320,6 +320,7 @@ class Problem:
                     ]
                     self.limits.append(Limit(index, C, bound, sign, rows))
                     self.side_labels += [Label(name, row, side) for row in rows]
+        self._sides_vary = any(limit.C.varies or limit.bound.varies for limit in self.limits)
         checks.count("the number of path bounds", len(self.side_labels), least=0, most=MAX_ROWS)
 
 

@@ -102,13 +102,8 @@ def first_hint(cells: Cells) -> tuple[Hint, bool]:
     if not optimum.solved:
         return cold_hint(cells, 1.0), False
     scale = max(worst**2, 1e-3 * cost)
-    mass = np.maximum(highest, 0)
-    return Hint(nearby(highest, swing, 1.0), mass, excess, cells.knots, scale, 0.01 * worst), False
-
-
-def nearby(highest: Array, swing: Array, relative_gap: float) -> Mask:
-    """Return the pairs that the next solution may well touch."""
-    return highest > swing * -min(0.1, math.sqrt(relative_gap) + 2e-4)
+    mass, near = np.maximum(highest, 0), passes.nearby(highest, swing, 1.0, highest > 0, 0.0)
+    return Hint(near, mass, excess, cells.knots, scale, 0.01 * worst), False
 
 
 def _tethered_cost(cells: Cells) -> float:
