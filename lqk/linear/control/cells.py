@@ -90,7 +90,7 @@ class Features:
     def _allocate(self, cells: int) -> None:
         """Empty the store, and make room for these cells and for their refinements."""
         n, width = self.problem.n, self.shape[0] - SPARE * self.problem.m
-        room = max(cells, min(24 * cells, MAX_ENTRIES // math.prod(self.shape)))
+        room = max(cells, min(16 * cells, MAX_ENTRIES // math.prod(self.shape)))
         shapes = self.shape, (width, width), (n, width)
         self._store = [np.empty((room, *shape)) for shape in shapes]
         self._slots: dict[tuple[float, float], int] = {}
