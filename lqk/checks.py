@@ -57,18 +57,13 @@ def array(
         given = np.asanyarray(value)
         if given.dtype.kind not in "biufO":
             raise TypeError(f"received values of type {given.dtype}")
-        filled = np.ma.filled(given.astype(np.float64, copy=False), np.nan)
-        result = np.array(filled, order="C", copy=copy or None)
+        if type(given) is not np.ndarray:
+            given = np.ma.filled(given.astype(np.float64), np.nan)
+        result = np.array(given, np.float64, order="C", copy=copy or None)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must be an array of real numbers: {error}") from None
-    if not (allow_nan and allow_inf) and not np.isfinite(result).all():
-        bad = (
-            np.isinf(result)
-            if allow_nan
-            else np.isnan(result)
-            if allow_inf
-            else ~np.isfinite(result)
-        )
+    if not (allow_nan and allow_inf) and np.count_nonzero(np.isfinite(result)) < result.size:
+        bad = (np.isnan(result) & (not allow_nan)) | (np.isinf(result) & (not allow_inf))
         if bad.any():
             index = tuple(int(i) for i in np.argwhere(bad)[0])
             where = f" at index {', '.join(map(str, index))}" if index else ""
