@@ -108,7 +108,6 @@ def test_a_misspelt_filter_does_not_pass(repo, name):
 
 @pytest.mark.slow
 def test_a_slowdown_against_a_base_fails_until_it_is_accepted(repo):
-    pytest.importorskip("uv")
     repo.edit(LIBRARY, "0.01", "0.02")
     repo.commit()
     for base in ([], ["HEAD~1"]):
@@ -130,7 +129,6 @@ def test_a_slowdown_against_a_base_fails_until_it_is_accepted(repo):
 
 @pytest.mark.slow
 def test_a_base_that_does_not_build_is_named(repo):
-    pytest.importorskip("uv")
     repo.edit("pyproject.toml", "[project]", "[project")
     repo.commit()
     repo.git("revert", "--no-edit", "HEAD")

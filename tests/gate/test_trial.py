@@ -40,7 +40,6 @@ PLANTS = {
 
 @pytest.fixture(scope="module")
 def repo(tmp_path_factory):
-    pytest.importorskip("uv")
     return clone(tmp_path_factory.mktemp("trial") / "lqk")
 
 
