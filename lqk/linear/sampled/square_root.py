@@ -85,9 +85,9 @@ def run_filter(
         size = 0.0
         for i in range(n):
             table[2 * n, i] += drift[t, i] if len(drift) else 0.0
-            size += Q[t, i, i] + table[2 * n, i] ** 2
+            size += Q[t, i, i] + _squared(table[2 * n, i])
             for j in range(n):
-                size += table[j, i] ** 2
+                size += _squared(table[j, i])
         if not size < 1e305:
             return OVERFLOW, t, total, diffuse, largest
         if _compress(table, n + rank, n, diffuse, moderate, work) < diffuse:
@@ -205,7 +205,7 @@ def decorrelate(H: Array, y: Array, noise: Array, variances: Array) -> None:
             rank = factor(seen, root, pivots, rest)
         for k in range(rank):
             j = pivots[k]
-            variances[t, j] = root[k, j] ** 2
+            variances[t, j] = _squared(root[k, j])
             for i in range(p):
                 if i != j and root[k, i] != 0:
                     weight = root[k, i] / root[k, j]
@@ -238,7 +238,7 @@ def _compress(table: Array, count: int, n: int, diffuse: int, moderate: float, w
             work[0, i] = 0.0
         for row in range(j, stop):
             for i in range(n):
-                work[0, i] += table[row, i] ** 2
+                work[0, i] += _squared(table[row, i])
         column, top = 0, j
         for i in range(n):
             column = i if work[0, i] > work[0, column] else column
@@ -297,7 +297,7 @@ def _measure(
         terms += abs(h[i] * table[last, i])
         share = 0.0
         for j in range(diffuse, n):
-            share += (h[i] * table[j, i]) ** 2
+            share += _squared(h[i] * table[j, i])
         reach += share
         if share > most:
             lead, most = i, share
@@ -310,7 +310,7 @@ def _measure(
         if j < diffuse:
             pinned = j if seen[j] != 0 else pinned
         else:
-            signal += seen[j] ** 2
+            signal += _squared(seen[j])
             predicted += seen[j] * table[j, last]
             terms += size * abs(table[j, last])
     if r == 0 and pinned < 0 and signal <= _REDUNDANT**2 * reach:
@@ -374,3 +374,9 @@ def _gather(
 def _sum(a: float, b: float, exact: bool) -> float:
     """Return a + b. What an exact measurement cancels must become zero, and not rounding."""
     return 0.0 if exact and abs(a + b) <= _REDUNDANT * abs(a) else a + b
+
+
+@_helper
+def _squared(x: float) -> float:
+    """numba compiles `**` once, with its first caller's flags, so its rounding varies by run."""
+    return x * x
