@@ -1,6 +1,7 @@
 """Arrays, frames and dates go in as users have them, and bad ones are named."""
 
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -171,7 +172,11 @@ def test_times_keep_their_digits_past_the_range_of_int64(times, unit):
     np.testing.assert_allclose([posterior.mean, posterior.at(times).mean], [expected] * 2)
 
 
-@pytest.mark.parametrize("unit", ["MS", "3MS", np.timedelta64(1)])
+with warnings.catch_warnings(action="ignore"):  # NumPy 2.5 deprecates making one
+    UNITLESS = np.timedelta64(1)
+
+
+@pytest.mark.parametrize("unit", ["MS", "3MS", UNITLESS], ids=["MS", "3MS", "unitless"])
 def test_a_time_unit_that_pandas_would_misread_is_refused(unit):
     dates = pd.date_range("2021-01-01", periods=2)
     with pytest.raises(lqk.InputError, match="time_unit must be a fixed duration"):
