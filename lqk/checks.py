@@ -3,12 +3,19 @@
 from __future__ import annotations
 
 import math
-from numbers import Integral, Real
+import sys
+from collections.abc import Callable
+from numbers import Real
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
+FLOAT64 = np.dtype(np.float64)
+LARGEST = sys.float_info.max
+PLAIN_LISTS = (list, tuple)
+PLAIN = frozenset({*PLAIN_LISTS, np.ndarray})
 
 
 class InputError(ValueError):
@@ -17,11 +24,10 @@ class InputError(ValueError):
 
 def number(name: str, value: object) -> float:
     """Return `value` as a finite float."""
-    if isinstance(value, np.ndarray) and value.ndim == 0:
-        value = value.item()
-    if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
+    real = _real(value)
+    if not abs(real) <= LARGEST:
         raise InputError(f"{name} must be a finite number; received {value!r}")
-    return float(value)
+    return float(real)
 
 
 def positive(name: str, value: object, *, or_zero: bool = False) -> float:
@@ -35,10 +41,10 @@ def positive(name: str, value: object, *, or_zero: bool = False) -> float:
 
 def count(name: str, value: object, *, least: int = 1, most: int | None = None) -> int:
     """Return `value` as an int within limits. A whole float such as 1e6 is a count too."""
-    whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
-    if isinstance(value, bool) or not whole:
+    real = _real(value)
+    if real % 1 != 0:
         raise InputError(f"{name} must be a whole number; received {value!r}")
-    result = int(value)  # type: ignore[call-overload]
+    result = int(real)
     if result < least:
         raise InputError(f"{name} must be at least {least}; received {value!r}")
     if most is not None and result > most:
@@ -47,21 +53,19 @@ def count(name: str, value: object, *, least: int = 1, most: int | None = None) 
 
 
 def array(
-    name: str, value: object, *, allow_nan: bool = False, allow_inf: bool = False, copy: bool = True
+    name: str, value: Any, *, allow_nan: bool = False, allow_inf: bool = False, copy: bool = True
 ) -> Array:
     """Return `value` as a C-ordered float64 array. Masked entries read as NaN.
 
     With `copy=False` the result may be the caller's own array: neither keep it nor write to it.
     """
-    try:
-        given = np.asanyarray(value)
-        if given.dtype.kind not in "biufO":
-            raise TypeError(f"received values of type {given.dtype}")
-        if type(given) is not np.ndarray:
-            given = np.ma.filled(given.astype(np.float64), np.nan)
-        result = np.array(given, np.float64, order="C", copy=copy or None)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must be an array of real numbers: {error}") from None
+    if type(value) is np.ndarray and value.dtype is FLOAT64:
+        result = value.copy() if copy else np.asarray(value, order="C")
+    else:
+        try:
+            result = _converted(value, copy)
+        except (TypeError, ValueError, OverflowError) as error:
+            raise InputError(f"{name} must be an array of real numbers: {error}") from None
     if not (allow_nan and allow_inf) and np.count_nonzero(np.isfinite(result)) < result.size:
         bad = (np.isnan(result) & (not allow_nan)) | (np.isinf(result) & (not allow_inf))
         if bad.any():
@@ -69,3 +73,71 @@ def array(
             where = f" at index {', '.join(map(str, index))}" if index else ""
             raise InputError(f"{name} holds {result[index]}{where}")
     return result
+
+
+def values_at(
+    name: str, function: Callable[[float], object], times: Array, *, allow_inf: bool = False
+) -> Array:
+    """Return what a user's function of time gives at each of `times`, along a new first axis."""
+    values = [_kept(name, function(t)) for t in times.tolist()]
+    try:
+        return array(name, values, allow_inf=allow_inf, copy=False)
+    except InputError:
+        for t, value in zip(times, values, strict=True):
+            if array(f"{name}({t})", value, allow_inf=allow_inf).shape != np.shape(values[0]):
+                raise InputError(
+                    f"{name}({t}) must have shape {np.shape(values[0])}, as {name}({times[0]}) "
+                    f"has; received {np.shape(value)}"
+                ) from None
+        raise
+
+
+def _converted(value: Any, copy: bool) -> Array:
+    given = np.asanyarray(value)
+    if given.dtype.kind not in "biuf":
+        _check_objects(given)
+    listed = type(value) in PLAIN_LISTS
+    if listed and given.ndim > 1 and not PLAIN.issuperset(map(type, value)):
+        given = np.ma.array(value)  # which keeps the masks of its rows
+    if type(given) is not np.ndarray:
+        given = np.asarray(np.ma.filled(given.astype(FLOAT64), np.nan))
+    return given.astype(FLOAT64, "C", copy=copy and not listed)
+
+
+def _kept(name: str, value: Any) -> Any:
+    """A copy of one result, since a callable may fill and return the same buffer every time."""
+    if type(value) is np.ndarray:
+        return value.copy()
+    if isinstance(value, (float, int)):
+        return value
+    if type(value) in PLAIN_LISTS:
+        try:
+            return np.array(value)
+        except ValueError:
+            pass  # ragged, as `array` goes on to say
+    return array(name, value, allow_nan=True, allow_inf=True)
+
+
+def _real(value: Any) -> Any:
+    """`value` as one of Python's real numbers, or NaN if it is not a single real number."""
+    if type(value) is int:
+        return value
+    if isinstance(value, float):
+        return float(value)
+    if isinstance(value, (np.ndarray, np.generic)):
+        # `tolist` gives None for a masked value, where `item` gives what lies under the mask.
+        value = value.tolist() if value.ndim == 0 and value.dtype.kind in "iufO" else None
+        if type(value) in (int, float):
+            return value
+    return value if isinstance(value, Real) and not isinstance(value, bool) else math.nan
+
+
+def _check_objects(given: np.ndarray) -> None:
+    """Refuse what NumPy would quietly cast: text, complex numbers, dates, and None for an array."""
+    if given.dtype.kind != "O":
+        raise TypeError(f"received values of type {given.dtype}")
+    if given.ndim == 0 and given.item() is None:
+        raise TypeError("received None")
+    for kind in set(map(type, given.flat)):
+        if issubclass(kind, str | bytes | complex | np.complex64 | np.datetime64 | np.timedelta64):
+            raise TypeError(f"received values of type {kind.__name__}")
