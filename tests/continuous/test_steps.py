@@ -5,11 +5,15 @@ import pytest
 
 from lqk.checks import InputError
 from lqk.linear.continuous import panels
-from lqk.linear.continuous.steps import Hamiltonian, compose, evaluate, propagate
+from lqk.linear.continuous.steps import Hamiltonian, evaluate
 from tests.continuous.systems import integrate
 
 F, G, H = np.random.default_rng(0).normal(size=(3, 3, 3))
 N, S = G @ G.T, np.outer(H[0], H[0])
+
+
+def propagate(drift, noise, information, times):
+    return Hamiltonian(drift, noise, information, times).steps(times[:-1], times[1:])
 
 
 def by_ode(terms, edges, method="DOP853"):
@@ -66,7 +70,9 @@ def test_every_entry_of_a_chain_of_integrators_is_right(n, length):
 def test_composed_halves_make_the_whole():
     system = Hamiltonian(lambda t: F * np.cos(t), N, S, np.array([0, 4.0]))
     starts, middles, ends = np.sort(np.random.default_rng(1).uniform(0, 4, (3, 20)), axis=0)
-    halves = compose(system.steps(starts, middles), system.steps(middles, ends))
+    (A, W, M), (B, V, L) = system.steps(starts, middles), system.steps(middles, ends)
+    joint = np.linalg.inv(np.eye(3) + W @ L)
+    halves = B @ joint @ A, V + B @ joint @ W @ B.mT, M + A.mT @ L @ joint @ A
     np.testing.assert_allclose(halves, system.steps(starts, ends), atol=1e-11)
 
 

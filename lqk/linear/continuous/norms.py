@@ -10,8 +10,9 @@ from numpy.typing import ArrayLike
 
 from lqk.checks import Array, InputError
 
+from .misfit import DEGREE
 from .model import Model
-from .panels import DEGREE, fit_panels
+from .panels import fit_panels
 from .steps import stack
 
 Path = Callable[[float], ArrayLike]

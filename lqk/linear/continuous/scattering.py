@@ -9,19 +9,11 @@ from __future__ import annotations
 
 import math
 
-import numba
 import numpy as np
 
 from lqk.checks import Array, InputError
 
-compiled = numba.njit(cache=True, error_model="numpy")
-# A function that only compiled code calls needs no wrapper, and so compiles sooner.
-internal = numba.jit(cache=True, error_model="numpy", no_cpython_wrapper=True)  # type: ignore[call-overload]
-
-# The largest step, times the system's rate, that Gauss collocation with 1, 2, ... stages takes to
-# rounding error.
-REACH = (0.0, 0.0, 0.03, 0.15, 0.4, 0.8, 1.3, 2.0)
-STAGES = len(REACH)
+from .compiling import Indices, compiled, internal
 
 
 @internal
@@ -49,7 +41,6 @@ def _solve(system: Array, weights: Array) -> None:
                 best = i
         weights[best] = weights[k]
         inverse = 1.0 / system[best, k]
-        # Unsigned indices need no test for wrapping round, which lets the loops vectorise.
         columns = range(np.uint64(k + 1), np.uint64(width))
         system[best, k] = system[k, k]
         for j in columns:
@@ -136,15 +127,6 @@ def _store(step: Array, steps: Array, index: int) -> None:
 
 
 @compiled
-def compose_steps(first: Array, second: Array) -> Array:
-    """Compose two stacks of shape (K, 4, n, n) into one of shape (3, K, n, n)."""
-    steps = np.empty((3, len(first), first.shape[2], first.shape[2]))
-    for k in range(len(first)):
-        _store(_compose(first[k], second[k]), steps, k)
-    return steps
-
-
-@compiled
 def riccati_sweep(
     transition: Array, noise: Array, information: Array, start: Array
 ) -> tuple[Array, float]:
@@ -199,52 +181,6 @@ def riccati_sweep(
     return values, fall
 
 
-@compiled
-def balance(matrix: Array, floor: float) -> tuple[Array, float]:
-    """Return weights w that balance a Hamiltonian matrix, and the norm of diag(w) H / diag(w).
-
-    Couplings are shrunk no further than `floor`, the slowest rate that matters.
-    """
-    n = len(matrix) // 2
-    weights = np.empty(2 * n)
-    for i in range(2 * n):
-        weights[i] = 1.0
-    rate = floor
-    for _ in range(200):
-        settled, rate = True, floor
-        for i in range(n):
-            row, column = floor, floor
-            for j in range(2 * n):
-                row += abs(matrix[i, j]) * weights[i] / weights[j]
-                column += abs(matrix[j, i]) * weights[j] / weights[i]
-            rate = max(rate, row, column)
-            if row > 1.5 * column or column > 1.5 * row:
-                weights[i] *= (column / row) ** (1 / 3)
-                weights[n + i] = 1.0 / weights[i]
-                settled = False
-        if settled:
-            break
-    return weights, rate
-
-
-@internal
-def _spectral_bound(matrix: Array, weights: Array) -> float:
-    """Bound the balanced matrix's 2-norm, which for a dense matrix is well below its row sums."""
-    balanced, largest = _transpose(matrix), 1e-300
-    for i in range(len(matrix)):
-        for j in range(len(matrix)):
-            balanced[j, i] *= weights[i] / weights[j]
-            largest = max(largest, abs(balanced[j, i]))
-    for i in range(len(matrix)):
-        for j in range(len(matrix)):
-            balanced[i, j] /= largest
-    square = _product(balanced, _transpose(balanced))
-    total = 0.0
-    for entry in _product(square, square).flat:
-        total += entry * entry
-    return largest * total**0.125
-
-
 @internal
 def _taylor_flows(terms: Array, lengths: Array, unit: float) -> Array:
     """Sum exp(r H) - I from the terms (unit H)^k / k!, for each length's remainder r."""
@@ -287,15 +223,15 @@ def _from_flow(flow: Array, weights: Array) -> Array:
 
 
 @compiled
-def constant_steps(matrix: Array, lengths: Array, longest: float) -> Array:
+def constant_steps(
+    matrix: Array, weights: Array, rate: float, lengths: Array, longest: float
+) -> Array:
     """Return the (3, K, n, n) steps of a constant Hamiltonian matrix.
 
     Each is a short remainder composed with entries of one table of doublings.
     """
     size = len(matrix)
     n = size // 2
-    weights, rate = balance(matrix, 0.25 / longest)
-    rate = min(rate, _spectral_bound(matrix, weights) + 0.25 / longest)
     # Terms past the 20th keep the tiny entries of a chain of integrators right. With all 28, as
     # large systems have, the step can be twice as long.
     unit = (1.5 if n < 8 else 3.0) / rate
@@ -337,49 +273,46 @@ def constant_steps(matrix: Array, lengths: Array, longest: float) -> Array:
     return steps
 
 
-@internal
-def _iterate(values: Array, weights: Array, rule: Array, reach: float) -> Array:
-    """Take a short Gauss step by Picard iteration, which gains an order with each pass."""
-    stages, size = len(rule), len(weights)
-    mixing, quadrature = np.empty((stages, stages)), np.empty((1, stages))
-    for i in range(stages):
-        quadrature[0, i] = rule[i, 1]
-        for j in range(stages):
-            mixing[i, j] = rule[i, 2 + j]
-    slopes, matrices = values.copy(), values.reshape(stages, size, size)
-    order, neglected = 2, reach * reach / 6
-    while order < 2 * stages or neglected > 1e-15:
-        states = _product(mixing, slopes).reshape(stages, size, size)
-        for i in range(stages):
-            for a in range(size):
-                states[i, a, a] += 1.0
-            np.dot(matrices[i], states[i], slopes[i].reshape(size, size))
-        order += 1
-        neglected *= reach / (order + 1)
-    return _from_flow(_product(quadrature, slopes)[0], weights)
+@compiled
+def append_step(steps: Array, running: Array, step: Array, index: int, opens: int) -> None:
+    """Make `step` the start of an interval, or its next part. `running` holds the step so far."""
+    if not opens:
+        step = _compose(running, step)
+    _store(step, steps, index)
+    for part in range(4):
+        for i in range(step.shape[1] if part < 3 else 1):
+            for j in range(step.shape[1]):
+                running[part, i, j] = step[part, i, j]
+
+
+@compiled
+def append_flows(
+    steps: Array, running: Array, flows: Array, labels: Indices, weights: Array
+) -> None:
+    """Append the pieces of `taylor.cut`, given their fundamental matrices less I."""
+    flat = flows.reshape(len(flows), -1)
+    for k in range(len(flows)):
+        step = _from_flow(flat[k], weights[labels[k, 1]])
+        for _ in range(labels[k, 3]):
+            step = _compose(step, step)
+        append_step(steps, running, step, labels[k, 0], labels[k, 2])
 
 
 @internal
 def _collocate(
-    series: Array, weights: Array, rate: float, start: float, length: float, rule: Array
+    matrices: Array, curves: Array, weights: Array, rule: Array, start: float, length: float
 ) -> Array:
-    """Take one Gauss step on a panel mapped to [-1, 1], with x given at its start and p at its end.
-
-    `series` holds the Chebyshev coefficients of the Hamiltonian matrix, and each row of `rule` a
-    node, its weight and its row of the Runge-Kutta matrix.
-    """
-    stages, size = len(rule), series.shape[1]
+    """Take one Gauss step, with x given at its start and p at its end."""
+    stages, size = len(rule), len(weights)
     n, unknowns = size // 2, len(rule) * size
-    basis = np.empty((stages, len(series)))
+    basis = np.empty((curves.shape[1], stages))
     for i in range(stages):
         point = start + length * rule[i, 0]
         previous, current = point, 1.0
-        for k in range(len(series)):
-            basis[i, k] = length * current
+        for k in range(len(basis)):
+            basis[k, i] = length * current
             previous, current = current, 2.0 * point * current - previous
-    values = _product(basis, series.reshape(len(series), size * size))
-    if unknowns > 24 and length * rate < 1.5 * REACH[-1]:
-        return _iterate(values, weights, rule, length * rate)
+    values = _product(_transpose(_product(curves, basis)), matrices)
     system, pivots = np.empty((unknowns, unknowns + size)), np.empty(unknowns)
     for i in range(stages):
         for a in range(size):
@@ -415,97 +348,43 @@ def _difference(first: Array, second: Array, weights: Array) -> float:
     return worst
 
 
-@internal
-def _panel_step(
-    series: Array, weights: Array, rate: float, start: float, length: float, rules: Array
+@compiled
+def stiff_step(
+    matrices: Array,
+    curves: Array,
+    weights: Array,
+    rule: Array,
+    shortest: float,
+    start: float,
+    length: float,
+    worth: int,
 ) -> Array:
-    """Cross part of one panel.
+    """Cross a long stretch of one panel by collocation, or return nothing if it is not stiff.
 
-    A stiff system's solutions are smooth but for a layer at each end, so its mesh widens away from
-    the ends, and is refined until two meshes agree or every step is short.
+    A stiff system's solutions are smooth but for a layer at each end, so the mesh widens away from
+    the ends. It is refined until two meshes agree, or steps of length `shortest` would cost less.
     """
-    shortest = REACH[-1] / rate
-    if length <= shortest or len(series) == 1:
-        doublings, stages = 0, min(series.shape[1] // 2 + 1, 4)
-        while length > shortest:
-            length, doublings = 0.5 * length, doublings + 1
-        while stages < STAGES and length * rate > REACH[stages - 1]:
-            stages += 1
-        step = _collocate(series, weights, rate, start, length, rules[stages - 1, :stages])
-        for _ in range(doublings):
-            step = _compose(step, step)
-        return step
-    rule = rules[STAGES - 1, :STAGES]
+    system = matrices, curves, weights, rule
+    shortest *= 0.8
     grading, previous, change = 0.5, np.empty((0, 0, 0)), np.inf
-    while True:
-        if length * grading < 100.0 * shortest:
-            grading = 0.0
-        done = min(shortest, 0.5 * length)
-        left = _collocate(series, weights, rate, start, done, rule)
-        right = _collocate(series, weights, rate, start + length - done, done, rule)
+    while 4.0 * length * grading > worth * shortest:
+        done = shortest
+        left = _collocate(*system, start, done)
+        right = _collocate(*system, start + length - done, done)
         while done < 0.5 * length:
             reached = min(done + max(shortest, grading * done), 0.5 * length)
-            width = reached - done
-            left = _compose(left, _collocate(series, weights, rate, start + done, width, rule))
-            right = _compose(
-                _collocate(series, weights, rate, start + length - reached, width, rule), right
-            )
+            left = _compose(left, _collocate(*system, start + done, reached - done))
+            right = _compose(_collocate(*system, start + length - reached, reached - done), right)
             done = reached
         step = _compose(left, right)
-        if grading == 0.0:
-            return step
         if len(previous) > 0:
             before, change = change, _difference(step, previous, weights)
             # Each halving gains a factor of 256 or more, until rounding error is all that is left.
-            if change < 1e-9 or (0.1 * before < change < 1e-6 + 1e-15 * rate * length):
+            if change < 1e-9 or (0.1 * before < change < 1e-6 + 2e-15 * length / shortest):
                 return step
         if grading < 2e-3 and length > 1e7 * shortest:
             raise InputError(
                 "a time-varying F may oscillate at most about 1e6 times in the horizon"
             )
         grading, previous = 0.5 * grading, step
-
-
-@compiled
-def varying_steps(
-    edges: Array, series: Array, offsets: Array, starts: Array, ends: Array, rules: Array
-) -> Array:
-    """Return the (3, K, n, n) steps of a piecewise polynomial Hamiltonian matrix.
-
-    Panel k runs from edges[k] to edges[k + 1]. Its Chebyshev coefficients, already multiplied by
-    its half-width, are series[offsets[k]:offsets[k + 1]].
-    """
-    size = series.shape[1]
-    steps = np.empty((3, len(starts), size // 2, size // 2))
-    panel, balanced, weights, rate = 0, -1, np.empty(size), 0.0
-    for index in range(len(starts)):
-        start, end = starts[index], ends[index]
-        while panel > 0 and edges[panel] > start:
-            panel -= 1
-        step = np.empty((0, 0, 0))
-        while len(step) == 0 or start < end:
-            while panel < len(edges) - 2 and edges[panel + 1] <= start:
-                panel += 1
-            local = series[offsets[panel] : offsets[panel + 1]]
-            if balanced != panel:
-                bound = np.empty((size, size))
-                for i in range(size):
-                    for j in range(size):
-                        bound[i, j] = 0.0
-                        for k in range(len(local)):
-                            bound[i, j] += abs(local[k, i, j])
-                weights, rate = balance(bound, 0.5)
-                spectral = 0.5
-                for k in range(len(local)):
-                    spectral += _spectral_bound(local[k], weights)
-                # The coefficients' own variation is a rate too.
-                rate = min(rate, spectral) + 4.0 * (len(local) > 1)
-                balanced = panel
-            stop = end if panel == len(edges) - 2 else min(end, edges[panel + 1])
-            half = 0.5 * (edges[panel + 1] - edges[panel])
-            position = (start - edges[panel]) / half - 1.0
-            piece = _panel_step(local, weights, rate, position, (stop - start) / half, rules)
-            step = piece if len(step) == 0 else _compose(step, piece)
-            start = stop
-        _store(step, steps, index)
-    return steps
+    return np.empty((0, 0, 0))

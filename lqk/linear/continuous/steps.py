@@ -23,17 +23,18 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from numpy.polynomial import legendre
 
 from lqk import checks
 from lqk.checks import Array, InputError
 
-from . import scattering
+from .misfit import DEGREE
 from .panels import fit_panels
+from .rates import constant_rate, separate_panels
+from .scattering import constant_steps
+from .varying import Panels
 
 Coefficient = Array | Callable[[float], Array]
 """A float array, or a callable of t that returns one."""
@@ -62,7 +63,7 @@ class Hamiltonian:
 
     Constant coefficients take a short Taylor step and double it, sharing the doublings between
     intervals. Callables are sampled here, once, into piecewise polynomials that follow their jumps
-    and kinks; `steps` integrates those by Gauss collocation and calls nothing.
+    and kinks; `steps` integrates those, and calls nothing.
 
     Parameters
     ----------
@@ -95,19 +96,20 @@ class Hamiltonian:
             for k, value in zip(varying, values, strict=True):
                 if value.shape[1] != n * n:
                     raise InputError(f"{names[k]} must have shape {(n, n)} at every time")
-            return np.hstack(values)
+            return np.hstack(values) if len(values) > 1 else values[0]
 
-        self._edges, fitted = fit_panels(sample, times, " or ".join(names[k] for k in varying))
+        edges, fitted = fit_panels(sample, times, " or ".join(names[k] for k in varying))
         counts = [len(series) for series in fitted]
-        self._offsets = np.cumsum([0, *counts])
+        offsets = np.cumsum([0, *counts])
         stacked = np.concatenate(fitted).reshape(-1, len(varying), n, n)
         leading = np.zeros((len(stacked), 1, 1))
-        leading[self._offsets[:-1]] = 1
+        leading[offsets[:-1]] = 1
         blocks = [
             stacked[:, varying.index(k)] if k in varying else leading * parts[k] for k in range(3)
         ]
-        self._series = _assemble(blocks, (len(stacked),), n)
-        self._series *= np.repeat(0.5 * np.diff(self._edges), counts)[:, None, None]
+        series = _assemble(blocks, (len(stacked),), n)
+        series *= np.repeat(0.5 * np.diff(edges), counts)[:, None, None]
+        self._panels = Panels(edges, *separate_panels(series, offsets, DEGREE + 1))
 
     def steps(self, starts: Array, ends: Array) -> Steps:
         """Return the step from each of `starts` to the matching one of `ends`.
@@ -119,26 +121,10 @@ class Hamiltonian:
         if self.constant:
             lengths = np.subtract(ends, starts, dtype=np.float64)
             longest = max(float(lengths.max(initial=0.0)), 1e-100)
-            return Steps(*scattering.constant_steps(self._matrix, lengths, longest))
+            weights, rate = constant_rate(self._matrix, 0.25 / longest)
+            return Steps(*constant_steps(self._matrix, weights, rate, lengths, longest))
         starts, ends = np.array(starts, dtype=np.float64), np.array(ends, dtype=np.float64)
-        panels = self._edges, self._series, self._offsets
-        return Steps(*scattering.varying_steps(*panels, starts, ends, _gauss_rules()))
-
-
-def propagate(
-    drift: Coefficient, noise: Coefficient, information: Coefficient | None, times: Array
-) -> Steps:
-    """Return the N - 1 steps between N sorted `times`, which may repeat. See `Hamiltonian`."""
-    return Hamiltonian(drift, noise, information, times).steps(times[:-1], times[1:])
-
-
-def compose(first: Steps, second: Steps) -> Steps:
-    """Join each of `first` to the matching one of `second`, which follows it in time."""
-    packed = np.empty((2, len(first.transition), 4, *first.transition.shape[1:]))
-    for target, steps in zip(packed, (first, second), strict=True):
-        target[:, 0], target[:, 1], target[:, 2] = steps
-        target[:, 3, 0] = np.diagonal(steps.transition, axis1=1, axis2=2) - 1
-    return Steps(*scattering.compose_steps(packed[0], packed[1]))
+        return Steps(*self._panels.steps(starts, ends))
 
 
 def with_forcing(
@@ -202,8 +188,7 @@ def stack(coefficient: Coefficient, times: Array, name: str = "a coefficient") -
     if isinstance(coefficient, Batched):
         values = checks.array(name, coefficient.stack(times), copy=False)
         return values if len(values) == len(times) else values.repeat(len(times), axis=0)
-    # Each value is copied at once, since a callable may fill the same array every time.
-    return checks.array(name, [np.array(coefficient(t)) for t in times.tolist()], copy=False)
+    return checks.values_at(name, coefficient, times)
 
 
 def combine(formula: Callable[..., Array], *terms: Coefficient) -> Coefficient:
@@ -221,15 +206,3 @@ def _assemble(parts: list[Array], stack: tuple[int, ...], n: int) -> Array:
     matrix[..., :n, :n], matrix[..., :n, n:], matrix[..., n:, :n] = parts
     matrix[..., n:, n:] = -matrix[..., :n, :n].swapaxes(-1, -2)
     return matrix
-
-
-@cache
-def _gauss_rules() -> Array:
-    """Return, for each number of stages, rows of node, weight and Runge-Kutta matrix on [0, 1]."""
-    rules = np.zeros((scattering.STAGES, scattering.STAGES, scattering.STAGES + 2))
-    for stages in range(1, scattering.STAGES + 1):
-        nodes, weights = legendre.leggauss(stages)
-        cardinal = np.linalg.inv(legendre.legvander(nodes, stages - 1))
-        integrals = legendre.legval(nodes, legendre.legint(cardinal, lbnd=-1)).T
-        rules[stages - 1, :stages, : stages + 2] = np.c_[nodes + 1, weights, integrals] / 2
-    return rules

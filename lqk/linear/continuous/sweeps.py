@@ -7,12 +7,11 @@ where an unstable mode goes unseen. The sweep therefore carries the basis [X; P]
 
 from __future__ import annotations
 
-import numba
 import numpy as np
 
 from lqk.checks import Array
 
-compiled = numba.njit(cache=True, error_model="numpy")
+from .compiling import compiled, internal
 
 
 @compiled
@@ -30,7 +29,7 @@ def oversized(transition: Array, noise: Array, information: Array) -> Array:
     return flags
 
 
-@compiled
+@internal
 def _eliminate(tableau: Array, row: int, column: int, first: int) -> None:
     """Scale `row` to hold 1 in `column`, and clear that column in the others from `first` on."""
     columns = range(np.uint64(tableau.shape[1]))

@@ -1,0 +1,142 @@
+"""How fast a Hamiltonian system moves, in the units that make it look slowest."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from lqk.checks import Array
+
+from .compiling import Indices, compiled, internal
+
+REACH = 2.5
+"""The longest Taylor step of a varying system, times its rate."""
+
+
+@internal
+def _balance(matrix: Array, floor: float) -> tuple[Array, float]:
+    """Return weights w that balance a Hamiltonian matrix, and the norm of diag(w) H / diag(w).
+
+    Couplings are shrunk no further than `floor`, the slowest rate that matters.
+    """
+    n = len(matrix) // 2
+    weights = np.empty(2 * n)
+    for i in range(2 * n):
+        weights[i] = 1.0
+    rate = floor
+    for _ in range(200):
+        settled, rate = True, floor
+        for i in range(n):
+            row, column = floor, floor
+            for j in range(2 * n):
+                row += abs(matrix[i, j]) * weights[i] / weights[j]
+                column += abs(matrix[j, i]) * weights[j] / weights[i]
+            rate = max(rate, row, column)
+            if row > 1.5 * column or column > 1.5 * row:
+                weights[i] *= (column / row) ** (1 / 3)
+                weights[n + i] = 1.0 / weights[i]
+                settled = False
+        if settled:
+            break
+    return weights, rate
+
+
+@internal
+def _spectral_bound(matrix: Array, weights: Array) -> float:
+    """Bound the balanced matrix's 2-norm, which for a dense matrix is well below its row sums."""
+    size, largest = len(matrix), 1e-300
+    balanced, transposed = np.empty((size, size)), np.empty((size, size))
+    for i in range(size):
+        for j in range(size):
+            balanced[i, j] = matrix[i, j] * weights[i] / weights[j]
+            largest = max(largest, abs(balanced[i, j]))
+    for i in range(size):
+        for j in range(size):
+            balanced[i, j] = transposed[j, i] = balanced[i, j] / largest
+    square = np.dot(balanced, transposed)
+    total = 0.0
+    for entry in np.dot(square, square).flat:
+        total += entry * entry
+    return largest * total**0.125
+
+
+@compiled
+def constant_rate(matrix: Array, floor: float) -> tuple[Array, float]:
+    """Return the weights that balance a matrix, and its rate, which is at least `floor`."""
+    weights, rate = _balance(matrix, floor)
+    return weights, min(rate, _spectral_bound(matrix, weights) + floor)
+
+
+@internal
+def _separate(series: Array, bound: Array, matrices: Array, curves: Array) -> int:
+    """Write a series of flat matrices, which is overwritten, as a short sum of curves times those.
+
+    Most systems vary through a few parameters, and a step then needs as few matrix products.
+    This is Gaussian elimination with complete pivoting, each entry at the scale of its `bound`.
+    """
+    entries = range(np.uint64(len(bound)))
+    row, column, rank = 0, 0, 0
+    while True:
+        for entry in entries:
+            matrices[rank, entry] = series[row, entry]
+        curves[rank, row] = 1.0
+        for k in range(1, len(series) if rank else 0):
+            factor = curves[rank, k] = series[k, column] / matrices[rank, column]
+            for entry in entries:
+                series[k, entry] -= factor * matrices[rank, entry]
+        rank, largest = rank + 1, 2e-15
+        for k in range(1, len(series)):
+            for j in range(len(bound)):
+                if abs(series[k, j]) > largest * bound[j]:
+                    row, column, largest = k, j, abs(series[k, j]) / bound[j]
+        if largest == 2e-15 or rank == len(series):
+            return rank
+
+
+@internal
+def _rate_within(curves: Array, norms: Array, distance: float) -> float:
+    """Bound a panel's norm at the complex times that are within `distance` of it."""
+    ellipse = 1.0 + distance + math.sqrt(distance * (2.0 + distance))
+    rate = 0.0
+    for r in range(len(curves)):
+        growth = norms[r]
+        for k in range(curves.shape[1]):
+            rate += abs(curves[r, k]) * growth
+            growth *= ellipse
+    return rate
+
+
+@compiled
+def separate_panels(
+    series: Array, offsets: Indices, terms: int
+) -> tuple[Array, Array, Array, Indices, Array, Array]:
+    """Return the fields of `varying.Panels` that follow its edges.
+
+    Panel k's Chebyshev coefficients are series[offsets[k]:offsets[k + 1]], at most `terms` of them.
+    They are overwritten.
+    """
+    count, size = len(offsets) - 1, series.shape[1]
+    flat = series.reshape(len(series), size * size)
+    matrices, curves = np.empty(flat.shape), np.zeros((len(series), terms))
+    norms, firsts = np.empty(len(series)), offsets.copy()
+    weights, reach = np.empty((count, size)), np.empty(count)
+    for panel in range(count):
+        local, bound = flat[offsets[panel] : offsets[panel + 1]], np.zeros((1, size * size))[0]
+        for k in range(len(local)):
+            for entry in range(np.uint64(len(bound))):
+                bound[entry] += abs(local[k, entry])
+        balancing, rate = _balance(bound.reshape(size, size), 0.5)
+        for i in range(size):
+            weights[panel, i] = balancing[i]
+        first = firsts[panel]
+        last = firsts[panel + 1] = first + _separate(local, bound, matrices[first:], curves[first:])
+        for r in range(first, last):
+            norms[r] = _spectral_bound(matrices[r].reshape(size, size), balancing)
+        own = curves[first:last], norms[first:last]
+        step = REACH / min(rate, _rate_within(*own, 0.0) + 0.5)
+        # By Cauchy's estimate, this makes `taylor.MOST_TERMS` enough.
+        while step * _rate_within(*own, 2.5 * step) > 8.0:
+            step *= 0.8
+        reach[panel] = step
+    return matrices[: firsts[-1]].copy(), curves[: firsts[-1]], norms, firsts, weights, reach
