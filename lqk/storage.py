@@ -38,6 +38,7 @@ KINDS = {
     "linear": ("rkhs.features:Linear", "length_scale bias"),
     "low_rank": ("rkhs.features:LowRank", "kernel landmarks mixing"),
     "spline": ("problems.search.splines:Spline", "knots"),
+    "spline_sum": ("problems.search.splines:SplineSum", "splines"),
     "pointwise": ("rkhs.pointwise:Pointwise", "nodes probabilities smooth"),
     "sum": ("rkhs.kernel:Sum", "first second"),
     "product": ("rkhs.kernel:Product", "first second"),
