@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
 FLOAT64 = np.dtype(np.float64)
+FEW = 36
 LARGEST = sys.float_info.max
 PLAIN_LISTS = (list, tuple)
 PLAIN = frozenset({*PLAIN_LISTS, np.ndarray})
@@ -66,7 +67,12 @@ def array(
             result = _converted(value, copy)
         except (TypeError, ValueError, OverflowError) as error:
             raise InputError(f"{name} must be an array of real numbers: {error}") from None
-    if not (allow_nan and allow_inf) and np.count_nonzero(np.isfinite(result)) < result.size:
+    if allow_nan and allow_inf:
+        return result
+    # For a few entries Python's sum is the quickest look. If it overflows, the exact test follows.
+    if result.size <= FEW and math.isfinite(sum(result.ravel().tolist())):
+        return result
+    if np.count_nonzero(np.isfinite(result)) < result.size:
         bad = (np.isnan(result) & (not allow_nan)) | (np.isinf(result) & (not allow_inf))
         if bad.any():
             index = tuple(int(i) for i in np.argwhere(bad)[0])
