@@ -248,7 +248,7 @@ class _Part:
                 product = G @ Q @ G.mT
                 return checks.array("G Q G'", product / 2 + product.mT / 2, copy=False)
         elif callable(function := self.given[name]):
-            stack = self._checked(name, _call(name, function, times), times)
+            stack = self._checked(name, checks.values_at(name, function, times), times)
         else:
             stack = np.array([0.0 if name in ("R", "Pi0") else 1.0])
         if stack.ndim == 3:
@@ -303,21 +303,6 @@ class _Part:
 def _check_outputs(counts: set[int]) -> None:
     if len(counts) > 1:
         raise InputError(f"H must have as many rows in each term of a sum; received {counts}")
-
-
-def _call(name: str, function: Callable[[float], ArrayLike], times: Array) -> Array:
-    # Each value is copied at once, because a callable may fill and return the same buffer.
-    values = [v.copy() if isinstance(v := function(t), np.ndarray) else v for t in times.tolist()]
-    try:
-        return checks.array(name, values, copy=False)
-    except InputError:
-        for t, value in zip(times, values, strict=True):
-            if checks.array(f"{name}({t})", value).shape != np.shape(values[0]):
-                raise InputError(
-                    f"{name}({t}) must have shape {np.shape(values[0])}, as {name}({times[0]}) "
-                    f"has; received {np.shape(value)}"
-                ) from None
-        raise
 
 
 def _block_diagonal(stacks: Sequence[Array]) -> Array:

@@ -1,6 +1,6 @@
 import pytest
 
-from lqk.linear.sampled import passes
+from lqk.linear.sampled import careful, fast, passes
 
 
 @pytest.fixture(params=["careful", "fast"])
@@ -8,5 +8,6 @@ def route(request, monkeypatch):
     """Run a test as small inputs go, and again with the fast route on offer in short stretches."""
     if request.param == "fast":
         monkeypatch.setattr(passes, "FAST_FROM_ROWS", 0)
-        monkeypatch.setattr(passes, "_SCRATCH", 2**8)
+        for module in careful, fast:
+            monkeypatch.setattr(module, "SCRATCH", 2**8)
     return request.param

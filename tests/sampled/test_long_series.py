@@ -30,7 +30,7 @@ def smoothed(system, times=TIMES, noise=0.1):
     y = rng.normal(size=(len(times), p))
     y[rng.random(y.shape) < 0.1] = np.nan
     posterior = lqk.smooth(system, times, y, noise * (1 + np.eye(p)))
-    careful = Passes(posterior._samples, careful=True)
+    careful = Passes(posterior._samples, smoothing=True, careful=True)
     assert distance(careful.smoothed(), posterior) < 1e-9
     assert posterior.log_likelihood == pytest.approx(careful.log_likelihood, rel=1e-11)
     np.testing.assert_allclose(posterior.filtered.cov[50:], careful.filtered().cov[50:], atol=1e-8)

@@ -33,6 +33,7 @@ Size = tuple[int, ...]
 # one of sixteen digits.
 FILTER_LOSS = 1e6
 SMOOTHER_LOSS = 2e5
+_CHUNK = (0,) * 8  # the entries of a step that a table keeps together
 _INT = ir.IntType(32)
 _jit: Any = njit(cache=True, error_model="numpy", fastmath={"contract"})
 _inline: Any = register_jitable(forceinline=True, error_model="numpy")
@@ -43,33 +44,33 @@ _intrinsic: Any = intrinsic  # callers omit the first argument, which its own ty
 def run_filter(
     size: Size,
     side: Size,
-    A: Array,
-    Q: Array,
+    table: Array,
+    places: Array,
     shift: Array,
     drift: Array,
     H: Array,
     y: Array,
     noise: Array,
     state: Array,
-    states: Array,
+    means: Array,
+    covs: Array,
     gains: Array,
 ) -> tuple[int, float]:
     """Filter the rows of y. Return how many were done accurately, and their log-likelihood.
 
-    A step adds the noise ``Q + A shift A' - shift``. `state` is updated in place: its rows are the
-    covariance, the mean, and the largest variances so far. Unless empty, `states` receives it after
-    each row, and `gains` receives ``P h``, the innovation and its precision for each measurement.
+    `table` and `places` hold the steps, as `discretise.tabulate` gives them. A step adds the noise
+    ``Q + A shift A' - shift``. `state` is updated in place: its rows are the covariance, the mean,
+    and the largest variances so far. Unless empty, `means` and `covs` receive each row's moments,
+    and `gains` each measurement's gain, innovation and precision, which is zero if it is missing.
     """
     n, b, p = len(size), len(side), y.shape[1]
-    P, bands = _scratch(size, size), _scratch(side, size)
+    P, bands = _scratch(size, size), _scratch(side + side + _CHUNK, size)
     work, peak, row = _scratch(side, size), _scratch((0,), size), _scratch((0,), size)
     _copy(size, state, 0, P, 0, n)
     _copy(size, state, n + 1, peak, 0, 1)
     mean, total, product = _get(size, state, n), 0.0, 1.0
     for t in range(len(y)):
-        for i in range(n):
-            for d in range(b):
-                bands[d, i] = A[i // b, i % b, (i + d) % b, t]
+        _look_up(table, places[t], 2 * b * n, bands)
         for i in range(len(shift)):
             _set(P, i, _get(size, P, i) + _get(size, shift, i))
         _congruence(size, side, bands, P, work)
@@ -77,7 +78,7 @@ def run_filter(
             _set(P, i, _get(size, P, i) - _get(size, shift, i))
         for i in range(n):
             for j in range(i % b + 1):
-                P[i, i - j] += Q[i // b, i % b, i % b - j, t]
+                P[i, i - j] += bands[b + (b - j) % b, i]
             peak[0, i] = max(peak[0, i], P[i, i])
         _mirror(size, P)
         mean = _times(size, side, bands, mean)
@@ -85,14 +86,18 @@ def run_filter(
             mean = mean + _get(size, drift, t)
         for sensor in range(p):
             if math.isnan(y[t, sensor]):
+                if len(gains):
+                    gains[t, sensor, n + 1] = 0.0
                 continue
-            which, variance = min(t, len(H) - 1), noise[min(t, len(noise) - 1), sensor]
+            which, own = min(t, len(H) - 1), noise[min(t, len(noise) - 1), sensor]
             h = _get(size, H, which * p + sensor)
-            if not _sum(h * h * _get(size, peak, 0)) < FILTER_LOSS * variance:
-                return t, 0.0
             _set(row, 0, h)
             u = _combination(size, row, P)
-            innovation, variance = y[t, sensor] - _sum(h * mean), variance + _sum(h * u)
+            innovation, variance = y[t, sensor] - _sum(h * mean), own + _sum(h * u)
+            # The likelihood needs only the predicted variance, and not the smaller one that is left.
+            needed = own if len(gains) else variance
+            if not _sum(h * h * _get(size, peak, 0)) < FILTER_LOSS * needed:
+                return t, 0.0
             precision = 1 / variance
             _set(row, 0, u)
             gain = precision * u
@@ -106,11 +111,11 @@ def run_filter(
             product *= 2 * math.pi * variance
             if len(gains):
                 for i in range(n):
-                    gains[t, sensor, i] = row[0, i]
+                    gains[t, sensor, i] = row[0, i] * precision
                 gains[t, sensor, n], gains[t, sensor, n + 1] = innovation, precision
-        if len(states):
-            _copy(size, P, 0, states, t * (n + 1), n)
-            _set(states, t * (n + 1) + n, mean)
+        if len(gains):
+            _copy(size, P, 0, covs, t * n, n)
+            _set(means, t, mean)
     _copy(size, P, 0, state, 0, n)
     _set(state, n, mean)
     _copy(size, peak, 0, state, n + 1, 1)
@@ -121,10 +126,11 @@ def run_filter(
 def run_smoother(
     size: Size,
     side: Size,
-    A: Array,
+    table: Array,
+    places: Array,
     H: Array,
-    y: Array,
-    states: Array,
+    filtered_means: Array,
+    filtered_covs: Array,
     gains: Array,
     to_user: Array,
     floor: Array,
@@ -136,12 +142,13 @@ def run_smoother(
 
     The smoothed mean is ``m + P v`` and the covariance ``P - P M P``. A row vector times `to_user`
     is in the user's coordinates, and P is known to rounding of its diagonal plus `floor`. `adjoint`
-    is updated in place: its rows are M, v and M's largest diagonal so far.
+    is updated in place: its rows are M, v and M's largest diagonal so far. `means` and `covs` may be
+    the filtered ones, which are then overwritten.
     """
-    n, b, p = len(size), len(side), y.shape[1]
+    n, b, p = len(size), len(side), gains.shape[1]
     M, U, Z = _scratch(size, size), _scratch(size, size), _scratch(size, size)
     C, bands, work = _scratch(size, size), _scratch(side, size), _scratch(side, size)
-    T = _scratch(size, size)
+    T, forward = _scratch(size, size), _scratch(side + _CHUNK, size)
     v, peak, rows = _scratch((0,), size), _scratch((0,), size), _scratch((0, 0), size)
     _copy(size, adjoint, 0, M, 0, n)
     _copy(size, adjoint, n, v, 0, 1)
@@ -151,19 +158,22 @@ def run_smoother(
     for i in range(n):
         for j in range(n):
             mapped |= T[i, j] != (i == j)
-    for t in range(len(y) - 1, -1, -1):
+    for t in range(len(places) - 1, -1, -1):
+        _look_up(table, places[t], b * n, forward)
         if mapped:
-            _product(size, states[t], T, U)
+            _copy(size, filtered_covs, t * n, Z, 0, n)
+            _product(size, Z, T, U)
         else:
-            _copy(size, states, t * (n + 1), U, 0, n)
+            _copy(size, filtered_covs, t * n, U, 0, n)
         _product(size, M, U, Z)
         mean = terms = 0.0 * _get(size, T, 0)
         for i in range(n):
             peak[0, i] = max(peak[0, i], M[i, i])
             T_i, U_i = _get(size, T, i), _get(size, U, i)
             _set(Z, i, T_i - _get(size, Z, i))
-            mean = mean + (states[t, n, i] * T_i + v[0, i] * U_i)
-            terms = terms + ((states[t, i, i] + floor[i]) * T_i * T_i + peak[0, i] * U_i * U_i)
+            mean = mean + (filtered_means[t, i] * T_i + v[0, i] * U_i)
+            variance = filtered_covs[t, i, i] + floor[i]
+            terms = terms + (variance * T_i * T_i + peak[0, i] * U_i * U_i)
         _product(size, U.T, Z, C)
         _mirror(size, C)
         _set(rows, 0, mean)
@@ -179,11 +189,11 @@ def run_smoother(
                 for j in range(means.shape[1]):
                     covs[t, i, j] = C[i, j]
         for sensor in range(p - 1, -1, -1):
-            if math.isnan(y[t, sensor]):
-                continue
             innovation, precision = gains[t, sensor, n], gains[t, sensor, n + 1]
+            if precision == 0:
+                continue
             for i in range(n):
-                rows[0, i] = gains[t, sensor, i] * precision
+                rows[0, i] = gains[t, sensor, i]
             gain, u = _get(size, rows, 0), _combination(size, rows, M)
             h, before = _get(size, H, min(t, len(H) - 1) * p + sensor), _get(size, v, 0)
             _set(v, 0, before + (innovation * precision - _sum(gain * before)) * h)
@@ -194,7 +204,7 @@ def run_smoother(
                 _set(M, i, _get(size, M, i) - rows[0, i] * u - rows[1, i] * h)
         for i in range(n):
             for d in range(b):
-                bands[d, i] = A[i // b, (i + d) % b, i % b, t]
+                bands[d, i] = forward[(b - d) % b, i - i % b + (i + d) % b]
         _congruence(size, side, bands, M, work)
         _mirror(size, M)
         _set(v, 0, _times(size, side, bands, _get(size, v, 0)))
@@ -202,6 +212,23 @@ def run_smoother(
     _copy(size, v, 0, adjoint, n, 1)
     _copy(size, peak, 0, adjoint, n + 1, 1)
     return -1
+
+
+@_inline
+def _look_up(table: Array, place: float, count: int, bands: Array) -> None:
+    """Write the first `count` entries of a step, and perhaps a few more."""
+    node, (_, chunks, terms, _) = int(place), table.shape
+    x = place - node
+    for chunk in range((count + len(_CHUNK) - 1) // len(_CHUNK)):
+        last = (node * chunks + chunk + 1) * terms - 1
+        total = _get(_CHUNK, table, last)
+        if terms > 1:  # then even, and two chains of sums are half as long to wait for
+            even = _get(_CHUNK, table, last - 1)
+            for k in range(1, terms // 2):
+                total = x * x * total + _get(_CHUNK, table, last - 2 * k)
+                even = x * x * even + _get(_CHUNK, table, last - 2 * k - 1)
+            total = x * total + even
+        _set(bands, chunk, total)
 
 
 @_inline

@@ -4,6 +4,8 @@ Each step is halved until a Taylor series is exact to rounding, then doubled bac
 ``A(2h) = A A`` and ``Q(2h) = Q + A Q A'``. That needs no eigenvectors and inverts nothing, so
 defective, stiff and unstable drifts and long gaps are all ordinary. The series' coefficients are
 shared by all steps, and the steps lie along the last axis, where the loops use vector registers.
+
+Many steps of a similar length are cheaper still as polynomials about a few that are found so.
 """
 
 from __future__ import annotations
@@ -18,6 +20,7 @@ from lqk.checks import Array
 
 _TILE = 128  # steps that are doubled together, and stay in the first-level cache
 _GROUP = 8  # terms of the series that are summed in one pass
+_CELLS = 2048  # of the grid of step lengths. A longer step is a node of its own
 _jit = njit(cache=True, error_model="numpy", fastmath={"contract"})
 _helper = register_jitable(error_model="numpy", fastmath={"contract"})  # quicker to compile
 
@@ -66,10 +69,115 @@ def discretise(F: Array, W: Array, dt: Array, A: Array, Q: Array) -> None:
                         to_Q[t] = q[row, column, t]
 
 
+@_jit
+def tabulate(F: Array, W: Array, times: Array, room: int) -> tuple[Array, Array]:
+    """Return the steps between `times` as a table of polynomials, and each one's place in it.
+
+    A place's whole part is a node, and its fraction is the argument of that node's polynomial. See
+    `pack` for the layout. Only as many steps are done as fit in about `room` floats.
+    """
+    b, places, longest, rate = F.shape[1], np.empty(len(times) - 1), 0.0, 0.0
+    for t in range(len(places)):
+        longest = max(longest, times[t + 1] - times[t])
+    for block in range(len(F)):
+        rate = max(rate, _rate(F[block]))
+    # These terms are exact to rounding across a cell, also for the entries of a chain of b states.
+    cell, terms = min(0.25 / rate, 2 * longest + 1e-300), max(2 * b + 10, 14)
+    chunks = (2 * F.size + 7) // 8
+    most = min(len(places) // 12, room // (8 * chunks * terms))
+    nodes = np.empty(most)
+    count = _place(
+        times, cell, int(longest / cell) + 2 if longest < _CELLS * cell else _CELLS, nodes, places
+    )
+    if count > most:
+        count, terms = min(len(places), room // (24 * chunks) + 16), 1
+        nodes, places = np.empty(count), np.empty(count)
+        for t in range(count):
+            nodes[t], places[t] = times[t + 1] - times[t], t
+    # An odd number of cache lines a row keeps the rows from evicting each other.
+    series = np.empty((terms, 2, len(F), b, b, (count + 7) // 16 * 16 + 8))
+    discretise(F, W, nodes[:count], series[0, 0], series[0, 1])
+    _expand(F, W, cell, series, count)
+    return pack(series, count), places
+
+
+@_jit
+def pack(series: Array, nodes: int) -> Array:
+    """Return the table, (nodes, chunks, terms, 8), of A and Q as (terms, 2, blocks, b, b, nodes).
+
+    A step is b bands of A and then b of Q, each of n entries, cut into chunks of eight. Band d
+    holds each entry that lies d places past the diagonal, round its block.
+    """
+    terms, _, blocks, b, _, _ = series.shape
+    table, entry = np.zeros((nodes, (2 * blocks * b * b + 7) // 8, terms, 8)), 0
+    for band in range(2 * b):
+        for state in range(blocks * b):
+            block, i = divmod(state, b)
+            which, j = np.uint64(band // b), np.uint64((i + band) % b)
+            for k in range(terms):
+                source = series[k, which, block, i, j]
+                for node in range(nodes):
+                    table[node, entry >> 3, k, entry & 7] = source[node]
+            entry += 1
+    return table
+
+
+@_helper
+def _place(times: Array, cell: float, cells: int, nodes: Array, places: Array) -> int:
+    """Write the nodes that the steps need, as far as they fit, and return their number."""
+    skipped, count, scale = np.empty(cells + 1), 0, 1 / cell
+    for k in range(cells + 1):
+        skipped[k] = -1.0
+    for t in range(len(places)):
+        places[t] = (times[t + 1] - times[t]) * scale
+        skipped[np.uint64(places[t] if places[t] < cells else cells)] = 0.0
+    for k in range(cells):
+        if skipped[k] == 0:
+            if count == len(nodes):
+                return count + 1
+            skipped[k], nodes[count] = k - count, k * cell
+            count += 1
+    for t in range(len(places)):
+        if places[t] < cells:
+            places[t] -= skipped[np.uint64(places[t])]
+            continue
+        if not count or nodes[count - 1] != times[t + 1] - times[t]:
+            if count == len(nodes):
+                return count + 1
+            nodes[count] = times[t + 1] - times[t]
+            count += 1
+        places[t] = count - 1
+    return count
+
+
+@_helper
+def _expand(F: Array, W: Array, cell: float, series: Array, lanes: int) -> None:
+    """Write the later terms from the first, by ``A' = F A`` and ``Q' = F Q + Q F' + W``."""
+    terms, _, blocks, b, _, _ = series.shape
+    for k in range(1, terms):
+        scale = cell / k
+        for block in range(blocks):
+            a, q = series[k - 1, 0, block], series[k - 1, 1, block]
+            next_a, next_q = series[k, 0, block], series[k, 1, block]
+            for i in range(b):
+                for j in range(b):
+                    source = scale * W[block, i, j] if k == 1 else 0.0
+                    for t in range(lanes):
+                        next_a[i, j, t], next_q[i, j, t] = 0.0, source
+                    for c in range(b):
+                        left, right = scale * F[block, i, c], scale * F[block, j, c]
+                        for t in range(lanes):
+                            next_a[i, j, t] += left * a[c, j, t]
+                            next_q[i, j, t] += left * q[c, j, t] + right * q[c, i, t]
+
+
 @_helper
 def _rate(F: Array) -> float:
     """Bound the spectral radius of |F|, which is the norm of F in its most favourable units."""
     b, power, logarithm = len(F), 32, 0.0
+    if b == 2:
+        mean, gap = (abs(F[0, 0]) + abs(F[1, 1])) / 2, (abs(F[0, 0]) - abs(F[1, 1])) / 2
+        return mean + math.hypot(gap, math.sqrt(abs(F[0, 1])) * math.sqrt(abs(F[1, 0])))
     vector = np.ones((power + 1, b))
     for k in range(power):
         top = 0.0

@@ -15,11 +15,11 @@ from lqk.checks import Array, InputError
 from ..system import LinearSystem
 from . import structure
 from .covariance import FILTER_LOSS
-from .discretise import discretise
+from .discretise import discretise, pack, tabulate
 
 if TYPE_CHECKING:
     from ..continuous.steps import Coefficient, Hamiltonian
-    from .samples import Samples
+    from .samples import Rows, Samples
 
 _WINDOW = 2048
 _known: WeakKeyDictionary[LinearSystem, dict[str, structure.Blocks | None]] = WeakKeyDictionary()
@@ -35,28 +35,15 @@ class Dynamics:
     @cached_property
     def blocks(self) -> structure.Blocks:
         """The smallest blocks that are accurate at these samples' spacing."""
-        n, samples = self.n, self.samples
+        samples = self.samples
         if not self.constant:
-            dense = np.empty((1, n, n))
-            return structure.Blocks(dense, dense, np.eye(n), np.eye(n), np.zeros((0, n)))
+            return structure.uncoupled(*np.ones((2, self.n, self.n)))
         if (plain := self._structure("uncoupled")).F.shape[1] > 2:
             modal = self._structure("modal")
             spacing = (samples.last - samples.first) / len(samples)
             if modal and modal.F.shape[1] < plain.F.shape[1] and spacing > modal.shortest_step:
                 return modal
         return plain
-
-    def check_observable(self) -> None:
-        """Refuse diffuse states that no sensor sees, but that growing rounding seemed to reveal."""
-        if self.system.varies("F", "H"):
-            return
-        diffuse, used = self.samples.prior.diffuse, ~np.isnan(np.fmax.reduce(self.samples.y))
-        F, H = (self.system.evaluate(name, [0.0])[0] for name in "FH")
-        if hidden := structure.unobservable(F[diffuse][:, diffuse], H[used][:, diffuse]):
-            raise InputError(
-                f"Pi0 is diffuse, but y and H never pin down {hidden} direction(s) among the "
-                f"states {np.flatnonzero(diffuse).tolist()}: give those states a finite prior"
-            )
 
     def magnifies_rounding(self, cov: Array, *, settled: bool) -> bool:
         """Return whether rounding `cov` could fill a direction that it lacks and F does not damp.
@@ -74,30 +61,31 @@ class Dynamics:
                 cov = np.where(own | own[:, None], np.eye(self.n), cov)
         return _nearly_singular(cov, settled)
 
-    def block_steps(self, starts: Array, ends: Array) -> tuple[Array, Array]:
-        """Return transitions and noise covariances in `blocks`, each (blocks, b, b, at least N)."""
+    def table(self, times: Array, room: int) -> tuple[Array, Array]:
+        """Return steps between `times` in the coordinates of `blocks`, as `tabulate` does."""
         if self.constant:
-            return _discretise(self.blocks, ends - starts)
-        A, Q = self.steps(starts, ends)
-        return A.transpose(1, 2, 0)[None].copy(), Q.transpose(1, 2, 0)[None].copy()
+            return tabulate(self.blocks.F, self.blocks.W, times, room)
+        series = np.array([np.moveaxis(stack, 0, 2) for stack in self.steps(times)], order="C")
+        return pack(series[None, :, None], len(times) - 1), np.arange(len(times) - 1.0)
 
-    def steps(self, starts: Array, ends: Array) -> tuple[Array, Array]:
-        """Return transitions and noise covariances in the user's coordinates, each (N, n, n)."""
+    def steps(self, times: Array) -> tuple[Array, Array]:
+        """Return the transitions and noises between `times` in the user's coordinates."""
         if not self.constant:
-            return self._flow.steps(starts, ends)
+            return self._flow.steps(times)
         blocks = self._structure("uncoupled")
         block, place = np.divmod(blocks.basis.argmax(axis=1), blocks.F.shape[1])
         row, column = np.nonzero(block[:, None] == block)
-        dense = np.zeros((2, len(ends), self.n, self.n))
-        for target, source in zip(dense, _discretise(blocks, ends - starts), strict=True):
-            target[:, row, column] = source[block[row], place[row], place[column], : len(ends)].T
+        dt = times[1:] - times[:-1]
+        dense = np.zeros((2, len(dt), self.n, self.n))
+        for target, source in zip(dense, _discretise(blocks, dt), strict=True):
+            target[:, row, column] = source[block[row], place[row], place[column], : len(dt)].T
         return dense[0], dense[1]
 
-    def drift(self, starts: Array, ends: Array, held: Array | None) -> Array:
+    def drift(self, rows: Rows) -> Array:
         """Return what the known inputs add to the state in each step, or no rows without any."""
         if self.samples.inputs is None:
             return np.empty((0, self.n))
-        response = self._forced_flow.steps(starts, ends)[0][:, : self.n, self.n :]
+        response, held = self._forced_flow.steps(rows.times)[0][:, : self.n, self.n :], rows.held
         return response[:, :, 0].copy() if held is None else np.einsum("tij,tj->ti", response, held)
 
     def _structure(self, kind: str) -> structure.Blocks:
@@ -140,15 +128,16 @@ class _Flow:
         self._edges = times[_WINDOW:-1:_WINDOW].copy()
         self._windows: dict[int, Hamiltonian] = {}
 
-    def steps(self, starts: Array, ends: Array) -> tuple[Array, Array]:
+    def steps(self, times: Array) -> tuple[Array, Array]:
         """Return transitions and noises over consecutive intervals, none across a sample."""
         from ..continuous.steps import Hamiltonian
 
+        starts, ends = times[:-1], times[1:]
         windows, parts = self._edges.searchsorted(ends), []
         for k in np.unique(windows).tolist():
             if k not in self._windows:
-                times = self._times[k * _WINDOW : (k + 1) * _WINDOW + 1]
-                self._windows[k] = Hamiltonian(self._F, self._W, None, times)
+                own = self._times[k * _WINDOW : (k + 1) * _WINDOW + 1]
+                self._windows[k] = Hamiltonian(self._F, self._W, None, own)
             parts.append(self._windows[k].steps(starts[windows == k], ends[windows == k]))
         return np.concatenate([s.transition for s in parts]), np.concatenate(
             [s.noise for s in parts]
@@ -179,7 +168,7 @@ def _discretise(blocks: structure.Blocks, dt: Array) -> tuple[Array, Array]:
 
 
 def _called(inputs: Callable, times: Array, width: int) -> Array:
-    values = checks.array("inputs(t)", [np.array(inputs(t)) for t in times.tolist()], copy=False)
+    values = checks.values_at("inputs", inputs, times)
     if values[0].size != width:
         raise InputError(f"inputs(t) must have shape ({width},); received {values.shape[1:]}")
     return values.reshape(-1, width, 1)

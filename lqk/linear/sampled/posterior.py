@@ -10,8 +10,8 @@ import numpy as np
 from lqk import checks
 from lqk.checks import Array, InputError
 
-from .passes import Estimate, Passes
-from .samples import Samples
+from .passes import Passes
+from .samples import Estimate, Samples
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,7 +35,7 @@ class Posterior:
     def __init__(self, samples: Samples, times: Any, names: list, first_row: int = 0) -> None:
         _check_size("the covariances", len(samples) * samples.n**2)
         self._samples, self._names, self._first_row, self.times = samples, names, first_row, times
-        self._passes = Passes(samples)
+        self._passes = Passes(samples, smoothing=True)
         self.mean, self.cov = self._passes.smoothed()
         self.cov = self._as_given(self.cov)  # one copy at a time
         self.mean = self._as_given(self.mean)
@@ -90,7 +90,7 @@ class Posterior:
     def sample(self, size: int = 1, seed: int | np.random.Generator | None = None) -> Array:
         """Return `size` independent draws of the state's whole path, of shape (size, N, n)."""
         size = checks.count("size", size)
-        _check_size("the draws", len(self._samples) * size * self._samples.n)
+        _check_size(f"size is {size:,}, but the draws", len(self._samples) * size * self._samples.n)
         if not (seed is None or isinstance(seed, np.random.Generator)):
             seed = checks.count("seed", seed, least=0)
         draws = Passes(self._samples, careful=True).draws(size, np.random.default_rng(seed))

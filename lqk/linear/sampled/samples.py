@@ -19,13 +19,20 @@ from .clock import Clock, finite
 
 Inputs = ArrayLike | Callable[[float], ArrayLike] | None
 _STRETCH = 16384  # rows checked at once, which bounds the scratch memory
+SCRATCH = 2**18  # floats in the largest array of a stretch
+
+
+class Estimate(NamedTuple):
+    """Means, (N, n), and covariances, (N, n, n)."""
+
+    mean: Array
+    cov: Array
 
 
 class Rows(NamedTuple):
     """Consecutive samples, as independent sensors. H and `noise` have one row if constant."""
 
-    starts: Array  # the time of the sample before
-    ends: Array
+    times: Array  # one more than there are rows: the sample before comes first
     H: Array
     y: Array
     noise: Array
@@ -64,7 +71,7 @@ class Samples:
         for name, value in ("y", y), ("noise", noise), ("inputs", inputs):
             if hasattr(value, "iloc"):
                 _check_order(name, value, times, y)
-        self._H = system.evaluate("H", [self.first])
+        self._H, self._H_varies = _usual(system.evaluate("H", [self.first])), system.varies("H")
         self.p, self.n = self._H.shape[1:]
         self.y = self._table("y", y, self.p, allow_nan=True)
         self.noise = self._checked_noise(noise)
@@ -101,22 +108,25 @@ class Samples:
     def sorted_times(self) -> Array:
         return self.times[self.given(0, len(self))]
 
-    def rows(self, start: int, stop: int) -> Rows:
-        """Return a stretch of the sorted samples."""
-        these = self.given(start, stop)
+    def between(self, start: int, stop: int) -> Array:
+        """Return the times of a stretch, after that of the sample before it."""
+        return self._from_before(self.times, start, stop)
 
-        # Copies are writable and contiguous, so the compiled loops see one type of array.
-        ends, y = self.times[these], self.y[these].copy()
-        H = (self.system.evaluate("H", ends) if self.system.varies("H") else self._H).copy()
-        noise = (self.noise[these] if len(self.noise) > 1 else self.noise).copy()
+    def rows(self, start: int, times: Array) -> Rows:
+        """Return the sorted samples from `start` on, whose `times` are as `between` gives them."""
+        stop = start + len(times) - 1
+        these = self.given(start, stop)
+        y = _usual(self.y[these])
+        H = _usual(self.system.evaluate("H", times[1:])) if self._H_varies else self._H
+        noise = _usual(self.noise[these] if len(self.noise) > 1 else self.noise)
         if noise.ndim == 3:
-            H, variances = H.repeat(len(y) // len(H), axis=0), np.zeros(y.shape)
+            H, y, variances = H.repeat(len(y) // len(H), axis=0), y.copy(), np.zeros(y.shape)
             square_root.decorrelate(H, y, noise, variances)
             noise = variances
-        held = (
-            self._before(self.inputs, start, stop) if isinstance(self.inputs, np.ndarray) else None
-        )
-        return Rows(self._before(self.times, start, stop), ends, H, y, noise, held)
+        held = None
+        if isinstance(self.inputs, np.ndarray):
+            held = self._from_before(self.inputs, start, stop)[:-1]
+        return Rows(times, H, y, noise, held)
 
     def with_times(self, times: Array) -> Samples:
         """Return these samples followed by a missing one at each of `times`."""
@@ -144,7 +154,7 @@ class Samples:
         """
         system, n, p = self.system, self.n, self.p
         noisy = self.noise.ndim == 2 and ((self.noise > 0) | np.isnan(self.y)).all()
-        if not noisy or system.varies("H") or n + p > MAX_STATES:
+        if not noisy or self._H_varies or n + p > MAX_STATES:
             return None
         result, lift = copy.copy(self), np.vstack([np.eye(n), self._H[0]])
 
@@ -165,11 +175,12 @@ class Samples:
             result.B = lift @ self.B
         return result
 
-    def _before(self, values: Array, start: int, stop: int) -> Array:
-        """Return the value at the sample before each of a stretch. The first precedes itself."""
+    def _from_before(self, values: Array, start: int, stop: int) -> Array:
+        """Return a stretch of values, after the one before it. The first precedes itself."""
         if start:
-            return values[self.given(start - 1, stop - 1)]
-        return np.concatenate([values[self.given(0, 1)], values[self.given(0, stop - 1)]])
+            return _usual(values[self.given(start - 1, stop)])
+        values = values[self.given(0, stop)]
+        return np.concatenate((values[:1], values))
 
     def _check_reaches_back(self) -> None:
         """Refuse to move the prior to an earlier time, unless that changes nothing later."""
@@ -281,6 +292,11 @@ def _check_order(name: str, value: Any, times: Any, y: Any) -> None:
         f"{name} has the samples' labels in another order, and rows are matched by position: "
         f"reorder it, or pass its values alone"
     )
+
+
+def _usual(values: Array) -> Array:
+    """Return a writable, contiguous array, so that the compiled loops see only one type."""
+    return values if values.flags.carray else values.copy()
 
 
 def _expect(name: str, values: Array, shape: tuple[int, ...]) -> Array:

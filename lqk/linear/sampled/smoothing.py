@@ -91,4 +91,4 @@ def log_likelihood(
     For a constant system and sorted times, the working memory does not grow with N.
     """
     samples = Samples(system, times, y, noise, time_unit, prior_mean, inputs, B, keep=False)
-    return Passes(samples, returning=False).log_likelihood
+    return Passes(samples).log_likelihood

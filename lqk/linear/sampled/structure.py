@@ -23,25 +23,37 @@ class Blocks(NamedTuple):
     basis: Array  # (n, blocks * b)
     inverse: Array
     shift: Array  # no rows if zero
+    floor: Array  # the variance, by state, whose rounding each use of `shift` leaves behind
+    plain: bool = False  # whether `basis` is the identity
     shortest_step: float = 0.0  # below which the two terms in `shift` cancel too many digits
 
-    def floor(self) -> Array:
-        """Return the variance, by state, whose rounding each use of `shift` leaves behind."""
-        return abs(self.shift).max(axis=0) if len(self.shift) else np.zeros(len(self.inverse))
+    def state(self, mean: Array, cov: Array) -> Array:
+        """Return moments of x as the covariance filter's state."""
+        if not self.plain:
+            mean, cov = self.inverse.dot(mean), self.inverse.dot(cov).dot(self.inverse.T)
+        state = np.empty((len(cov) + 2, len(cov)))
+        state[:-2], state[-2], state[-1] = cov, mean, cov.diagonal() + self.floor
+        return state
 
 
 def uncoupled(F: Array, W: Array) -> Blocks:
     """Group the states that F or W couple. This only reorders them, so it is exact."""
-    pick, transposed, basis, inverse = _layout(np.logical_or(F, W).tobytes(), len(F))
-    return Blocks(pick @ F @ transposed, pick @ W @ transposed, basis, inverse, basis.T[:0].copy())
+    entries, real, rest = _layout(np.logical_or(F, W).tobytes(), len(F))
+    F, W = F.take(entries), W.take(entries)
+    return Blocks(F, W, *rest) if real is None else Blocks(F * real, W * real, *rest)
 
 
 @lru_cache(maxsize=8)  # a fit builds many systems of one pattern
-def _layout(pattern: bytes, n: int) -> tuple[Array, Array, Array, Array]:
-    pick = _picks(
-        [list(range(n))] if n <= 2 else _groups(np.frombuffer(pattern, bool).reshape(n, n))
-    )
-    return pick, pick.mT.copy(), pick.reshape(-1, n).T.copy(), pick.reshape(-1, n)
+def _layout(pattern: bytes, n: int) -> tuple[np.ndarray, Array | None, tuple]:
+    """Return the blocks' flat indices, which of those are not padding, and the other fields."""
+    coupled = np.frombuffer(pattern, bool).reshape(n, n)
+    pick = _picks([list(range(n))] if n <= 2 else _groups(coupled))
+    entries = (pick @ np.arange(n * n).reshape(n, n) @ pick.mT).astype(np.intp)
+    inverse = pick.reshape(-1, n)
+    real = pick @ np.ones((n, n)) @ pick.mT if len(inverse) > n else None
+    shift, floor = np.empty((0, len(inverse))), np.zeros(len(inverse))
+    plain = np.array_equal(inverse, np.eye(n))
+    return entries, real, (inverse.T.copy(), inverse, shift, floor, plain)
 
 
 def modal(F: Array, W: Array) -> Blocks | None:
@@ -84,22 +96,8 @@ def modal(F: Array, W: Array) -> Blocks | None:
     flat = pick.reshape(-1, len(F))
     shift = flat @ shift @ flat.T if shift.any() else np.empty((0, len(flat)))
     F, W = pick @ F @ pick.mT, pick @ W @ pick.mT
-    return Blocks(F, W, basis @ flat.T, flat @ inverse, shift, shortest)
-
-
-def unobservable(F: Array, H: Array) -> int:
-    """Return how many directions H, H F, ... miss but for rounding, whatever the units."""
-    pivots: list[tuple[int, Array]] = []
-    pending = [(h, abs(h)) for h in H]
-    while pending and len(pivots) < len(F):
-        row, terms = pending.pop(0)
-        for column, pivot in pivots:
-            row, terms = row - row[column] * pivot, terms + terms[column] * abs(pivot)
-        if (row := np.where(abs(row) > 1e-11 * terms, row, 0)).any():
-            column = int(abs(row).argmax())
-            pivots.append((column, row := row / row[column]))
-            pending.append((row @ F, abs(row) @ abs(F)))
-    return len(F) - len(pivots)
+    floor = abs(shift).max(axis=0, initial=0.0)
+    return Blocks(F, W, basis @ flat.T, flat @ inverse, shift, floor, shortest_step=shortest)
 
 
 def _groups(coupled: np.ndarray) -> list[list[int]]:

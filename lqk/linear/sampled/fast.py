@@ -1,0 +1,121 @@
+"""The fast route's way through the rows, there and back, a stretch at a time."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from lqk.checks import Array
+
+from . import covariance
+from .dynamics import Dynamics
+from .samples import SCRATCH, Estimate
+
+_NOTHING = Estimate(np.empty((0, 0)), np.empty((0, 0, 0)))
+
+
+class _Record(NamedTuple):
+    """What the way back needs of a filtered stretch."""
+
+    table: Array
+    places: Array
+    H: Array
+    means: Array
+    covs: Array
+    gains: Array
+
+
+class Tail:
+    """The rows from `first` on, filtered on construction from the moments before them.
+
+    `out` is where `smooth` will write, or None for the likelihood alone. Until then it holds the
+    filtered moments. A stretch's record is kept only if it is no larger than its share of `out`,
+    and the way back filters the others again.
+
+    Attributes
+    ----------
+    failed : int or None
+        The row at which the filter gave up.
+    log_likelihood : float
+    """
+
+    def __init__(
+        self, dynamics: Dynamics, first: int, mean: Array, cov: Array, out: Estimate | None
+    ) -> None:
+        samples, blocks = dynamics.samples, dynamics.blocks
+        self._samples, self._dynamics, self._blocks = samples, dynamics, blocks
+        N, n, p, size = len(samples.times), samples.n, samples.p, len(blocks.inverse)
+        self._sizes = (0,) * size, (0,) * blocks.F.shape[1]
+        self._stretches: list[tuple[int, int, Array, _Record | None]] = []
+        floats = size * (p if dynamics.constant and samples.inputs is None else p + size)
+        self._room = SCRATCH
+        if out is not None:
+            self._room = min(SCRATCH, max(N * (n + n * n) * 5 // 6, 1024))
+            floats += 2 * p + 1 + (size + size * size) * (size > n)
+            floats += size * p * (samples.noise.ndim == 3)
+        self._length = min(max(self._room // floats, 16), 16384)
+        self.failed: int | None = None
+        self.log_likelihood, state, start = 0.0, blocks.state(mean, cov), first
+        while start < N:
+            before = state if out is None else state.copy()
+            done, part, record = self._filter(start, state, out)
+            self.log_likelihood += part
+            stop = start + len(record.places)
+            if start + done < stop or not math.isfinite(self.log_likelihood):
+                self.failed = start + done
+                return
+            if out is not None:
+                held = sum(array.size for array in record if array.base is not out.cov)
+                keep = stop == N or held <= (stop - start) * (2 * n + n * n)
+                self._stretches.append((start, stop, before, record if keep else None))
+            del record  # before the next is made
+            start = stop
+
+    def smooth(self, out: Estimate) -> int | Array:
+        """Fill `out`. Return the row that failed, or else the smoother's last `adjoint`."""
+        size = len(self._blocks.inverse)
+        to_user, adjoint = np.zeros((size, size)), np.zeros((size + 2, size))
+        to_user[:, : self._samples.n] = self._blocks.basis.T
+        for k in reversed(range(len(self._stretches))):
+            start, stop, state, record = self._stretches[k]
+            self._stretches[k] = start, stop, state, None
+            record = record or self._filter(start, state.copy(), out)[2]
+            moments = out.mean[start:stop], out.cov[start:stop]
+            row = covariance.run_smoother(
+                *self._sizes, *record, to_user, self._blocks.floor, adjoint, *moments
+            )
+            if row >= 0:
+                return start + row
+        return adjoint
+
+    def filtered(self, out: Estimate) -> None:
+        """Fill `out` with the state at each row given the rows so far."""
+        basis = self._blocks.basis
+        for start, stop, state, _ in self._stretches:
+            record = self._filter(start, state.copy(), out)[2]
+            out.mean[start:stop], cov = record.means @ basis.T, basis @ record.covs @ basis.T
+            out.cov[start:stop] = (cov + cov.mT) / 2
+
+    def _filter(self, start: int, state: Array, out: Estimate | None) -> tuple[int, float, _Record]:
+        """Filter the stretch at `start`. Return the rows done, their likelihood, and its record."""
+        samples, blocks, size = self._samples, self._blocks, state.shape[1]
+        times = samples.between(start, start + self._length)
+        table, places = self._dynamics.table(times, self._room)
+        count = len(places)
+        rows = samples.rows(start, times[: count + 1])
+        drift, H = self._dynamics.drift(rows), rows.H
+        if not blocks.plain:
+            drift = drift.dot(blocks.inverse.T)
+            H = H.reshape(-1, samples.n).dot(blocks.basis).reshape(len(H), -1, size)
+        if out is None:
+            (means, covs), gains = _NOTHING, _NOTHING.cov
+        else:
+            gains = np.empty((count, samples.p, size + 2))
+            means, covs = out.mean[start : start + count], out.cov[start : start + count]
+            if size > samples.n:
+                means, covs = np.empty((count, size)), np.empty((count, size, size))
+        inputs = table, places, blocks.shift, drift, H, rows.y, rows.noise
+        done, total = covariance.run_filter(*self._sizes, *inputs, state, means, covs, gains)
+        return done, total, _Record(table, places, H, means, covs, gains)
