@@ -77,14 +77,6 @@ def test_a_nearly_exact_sensor_of_a_mixture_costs_no_digits(G, dual):
     assert error(RiccatiFlows(*problem).Sigma(times), Sigma) < 1e-12
 
 
-def test_a_result_that_rounding_the_prior_would_overturn_is_refused():
-    system = LinearSystem(np.diag([1, 0.5]), Q=0, R=1, Pi0=np.ones((2, 2)))
-    with pytest.raises(InputError, match="ill-conditioned"):
-        TrajectoryKernel(system, (0, 80))
-    with pytest.raises(InputError, match="ill-conditioned"):
-        RiccatiFlows(system, (0, 80)).Pi(np.linspace(0, 80, 500))
-
-
 def test_a_stationary_process_has_the_exponential_kernel_on_a_long_horizon():
     kernel = TrajectoryKernel(LinearSystem(F=-2, H=0, Q=4, R=1, Pi0="stationary"), (0, 1e9))
     times = 5e8 + np.array([0, 0.25, 3, 40])

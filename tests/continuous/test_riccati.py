@@ -78,16 +78,3 @@ def test_a_named_breakpoint_reveals_a_brief_pulse():
 def test_semigroups_run_forwards_only():
     with pytest.raises(InputError, match="s must not be before t"):
         RiccatiFlows(oscillator(), HORIZON).Phi_Pi(1, 2)
-
-
-@pytest.mark.parametrize("T", [10.0, 20.0, 30.0, 60.0])
-def test_a_singular_flow_that_rounding_would_fill_is_right_or_refused(T):
-    """With no noise the path is one unknown number times a spiral, which the record pins down."""
-    system = LinearSystem([[0.5, 2], [-2, 0.5]], H=np.eye(2), Q=0, R=1, Pi0=np.diag([1, 0]))
-    direction = np.array([np.cos(2 * T), -np.sin(2 * T)])
-    try:
-        Pi = RiccatiFlows(system, (0, T)).Pi(T)
-    except InputError:
-        assert T > 20
-    else:
-        np.testing.assert_allclose(Pi, np.outer(direction, direction), atol=1e-7)

@@ -46,8 +46,7 @@ def inverse_of(frame: Array) -> Array:
     return np.asarray(np.linalg.inv(frame), dtype=np.float64)
 
 
-def turn(pairs: Array, frame: Array) -> Array:
-    """Return stacked [x; p] in the coordinates whose state is ``frame @ x``."""
-    n = len(frame)
-    parts = frame @ pairs[..., :n, :], inverse_of(frame).T @ pairs[..., n:, :]
-    return np.concatenate(parts, axis=-2)
+def turn(pairs: Array, upper: Array, lower: Array) -> Array:
+    """Return stacked [x; p] as [upper @ x; lower @ p]."""
+    n = pairs.shape[-2] // 2
+    return np.concatenate([upper @ pairs[..., :n, :], lower @ pairs[..., n:, :]], axis=-2)

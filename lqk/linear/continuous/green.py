@@ -19,8 +19,6 @@ MAX_ENTRIES = 100_000_000
 ILL_CONDITIONED = 1e11
 """The condition number at which a result is refused, since only a few digits of it are left."""
 
-BASE_INTERVALS = 16
-
 
 def bounded_steps(hamiltonian: Hamiltonian, nodes: Array) -> tuple[Array, Steps]:
     """Add to increasing `nodes` until no mode grows much over a step. Return nodes and steps."""
@@ -41,12 +39,6 @@ def bounded_steps(hamiltonian: Hamiltonian, nodes: Array) -> tuple[Array, Steps]
                 f"F, GQG' or H'R⁻¹H is too large near t = {nodes[long[0]]} for float64 to follow"
             )
         nodes = finer
-
-
-def end_basis(matrix: Array, infinite: NDArray[np.bool_] | None = None) -> Array:
-    """Return the basis [Π0; I] or [Σ_T; I], with an infinite diagonal entry where flagged."""
-    flags = np.zeros(len(matrix)) if infinite is None else infinite.astype(np.float64)
-    return np.vstack([matrix + np.diag(flags), np.diag(1 - flags)])
 
 
 def dual(steps: Steps) -> Steps:
@@ -118,83 +110,10 @@ class Green:
         blocks = self.outputs[:, part] @ self.inputs[:, :, part]
         return 0.5 * (blocks + blocks.mT)
 
-
-class BoundaryProblem:
-    """A Hamiltonian system with a condition at each end, solved once on a coarse grid.
-
-    Parameters
-    ----------
-    hamiltonian : Hamiltonian
-    horizon : (t0, T)
-    left, right : (2n, n) array
-        From `end_basis`, for x(t0) = Π0 p(t0) and p(T) = -Σ_T x(T).
-    frame : (n, n) array, optional
-        The state of `hamiltonian`, and of `base`, is ``frame @ x``. All else is in terms of x.
-
-    Attributes
-    ----------
-    determined : bool
-        False if the solution is not unique, as when nothing pins a diffuse state down.
-    finite : bool
-        False if the Green's function overflows.
-    conditioned : bool
-        False if rounding leaves only a few of its digits.
-    """
-
-    def __init__(
-        self,
-        hamiltonian: Hamiltonian,
-        horizon: tuple[float, float],
-        left: Array,
-        right: Array,
-        frame: Array | None = None,
-    ) -> None:
-        self.hamiltonian, self.frame, n = hamiltonian, frame, hamiltonian.n
-        if frame is not None:
-            left, right = turn(left, frame), turn(right, inverse_of(frame).T)
-        nodes = np.unique(np.linspace(*horizon, BASE_INTERVALS + 1))
-        nodes, steps = bounded_steps(hamiltonian, nodes)
-        # A sweep's rounding error is relative to its scale. The right scales are the sizes of the
-        # two kernels, so they are guessed from the steps and then read off the result.
-        gramians = np.stack([steps.information, steps.noise], axis=1).diagonal(0, 2, 3)
-        with np.errstate(all="ignore"):
-            largest = gramians.max(axis=0)
-            better = np.sqrt(_usable(1 / largest, _usable(largest[::-1], 1.0)))
-            for _ in range(24):
-                self.scales = np.exp2(np.rint(np.log2(better)))
-                self.base = Green(nodes, steps, left, right, self.scales)
-                own = np.abs(np.einsum("kij,kji->ki", self.base.outputs, self.base.inputs))
-                sizes = own.max(axis=0).reshape(2, n)
-                self.finite = bool(np.isfinite(sizes).all())
-                better = _usable(10 * np.sqrt(sizes), better) if self.finite else 1e8 * better
-                if (np.abs(np.log10(better / self.scales)) < 1).all():
-                    break
-            # Rounding a Gramian by eps moves its kernel by eps times their product.
-            shared = np.minimum(own[:-1], own[1:])
-            # Rounding Π moves Λ by eps times their product too, as rounding Σ moves K.
-            bases = np.stack([self.base.right.bases, self.base.left.bases], axis=1)
-            flows = np.abs((bases[:, :, :n] * bases[:, :, n:]).sum(axis=3)) * self.scales[::-1] ** 2
-            condition = np.vdot(shared, gramians) + (own * flows.reshape(own.shape)).max()
-        diffuse = not left[n:].any(axis=0).all()
-        self.determined = not (diffuse and singular(self.base.wronskians[0]))
-        self.conditioned = bool(condition < ILL_CONDITIONED)
-
-    def on(self, times: Array) -> Green:
-        """Return the Green's function on a grid that holds `times`, all within the horizon."""
-        base = self.base
-        first = np.searchsorted(base.nodes, times.min(), "right") - 1
-        last = np.searchsorted(base.nodes, times.max())
-        nodes = np.union1d(base.nodes[first : last + 1], times)
-        nodes, steps = bounded_steps(self.hamiltonian, nodes)
-        green = Green(nodes, steps, base.left.bases[first], base.right.bases[last], self.scales)
-        if self.frame is not None:
-            inverse = inverse_of(self.frame)
-            green.left = green.left._replace(bases=turn(green.left.bases, inverse))
-            green.right = green.right._replace(bases=turn(green.right.bases, self.frame.T))
-            green.outputs = turn(green.outputs, inverse)
-            green.inputs = turn(green.inputs.mT, inverse).mT
-        return green
-
-
-def _usable(values: Array, fallback: Array | float) -> Array:
-    return np.where(np.isfinite(values) & (values > 1e-290), values, fallback)
+    def turn_back(self, frames: Array) -> None:
+        """Express in terms of x what was found for the state ``frames @ x``, one or one a node."""
+        inverses = inverse_of(frames)
+        self.left = self.left._replace(bases=turn(self.left.bases, inverses, frames.mT))
+        self.right = self.right._replace(bases=turn(self.right.bases, frames.mT, inverses))
+        self.outputs = turn(self.outputs, inverses, frames.mT)
+        self.inputs = turn(self.inputs.mT, inverses, frames.mT).mT

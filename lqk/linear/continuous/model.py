@@ -13,8 +13,10 @@ from lqk import checks
 from lqk.checks import Array, InputError
 from lqk.linear.system import LinearSystem, covariances
 
+from .boundary import BoundaryProblem
 from .frames import HARMLESS, aligned, amplification, inverse_of
-from .green import ILL_CONDITIONED, BoundaryProblem, end_basis
+from .green import ILL_CONDITIONED
+from .spans import End
 from .steps import Batched, Coefficient, Hamiltonian, stack
 
 PROBES = 1024
@@ -112,8 +114,9 @@ class Model:
 
         The model returned with it has the coordinates in which its steps were taken.
         """
-        ends = end_basis(self.Pi0 * prior, self.diffuse & prior), end_basis(self.Sigma_T * terminal)
-        model, problem = self, BoundaryProblem(self.hamiltonian, self.horizon, *ends)
+        first = End(self.Pi0 * prior, self.diffuse & prior)
+        ends = first, End(self.Sigma_T * terminal, np.zeros(self.n, dtype=bool))
+        model, problem = self, BoundaryProblem(self.hamiltonian, self.horizon, ends)
         if not problem.determined:
             raise InputError(
                 "Pi0 is diffuse, but the observations over the horizon do not pin the initial "
@@ -124,11 +127,13 @@ class Model:
                 "the result overflows on this horizon: F has an unstable mode that nothing "
                 "holds back"
             )
+        if problem.followed is not None:
+            return problem, model
         losses, frames = self._rounding(problem)
         # One alignment can uncover the need for the other, so both are made, the worse first.
         for side in np.argsort(-losses) if HARMLESS < losses.max() < np.inf else ():
             turned = self._turned(frames(side) @ model.frame)
-            retry = BoundaryProblem(turned.hamiltonian, self.horizon, *ends, turned.frame)
+            retry = BoundaryProblem(turned.hamiltonian, self.horizon, ends, turned.frame)
             rounding = turned._rounding(retry)
             if rounding[0].max() <= max(losses.max(), HARMLESS):
                 model, problem, (losses, frames) = turned, retry, rounding
@@ -137,6 +142,12 @@ class Model:
                 "the system is too ill-conditioned on this horizon: a combination of the states "
                 "is far more certain than its terms. Make that combination a state of its own, or "
                 "change Pi0, Q or R"
+            )
+        if not problem.steady:
+            raise InputError(
+                "the system is too ill-conditioned on this horizon: Pi0 or Sigma_T is singular, or "
+                "nearly, and rounding would fill it. Make each combination that is known exactly "
+                "a state of its own, or shorten the horizon"
             )
         return problem, model
 

@@ -11,8 +11,9 @@ from lqk import checks
 from lqk.checks import Array, InputError
 from lqk.linear.system import LinearSystem
 
+from .boundary import BoundaryProblem
 from .frames import HARMLESS, amplification
-from .green import BoundaryProblem, Side, bounded_steps, divide, dual, singular
+from .green import Side, bounded_steps, divide, dual, singular
 from .model import Model
 from .scattering import riccati_sweep
 from .steps import stack

@@ -1,6 +1,6 @@
 """The fundamental matrices of a varying Hamiltonian system over short pieces of time.
 
-One Taylor series serves all the pieces near its centre. The arguments are those of `varying.Panels`.
+One Taylor series serves all the pieces near its centre. The arguments are as in `varying.Panels`.
 """
 
 from __future__ import annotations
@@ -85,7 +85,7 @@ def _product(left: Array, right: Array, result: Array) -> None:
 
 @internal
 def _shifted(curves: Array, centre: float, radius: float) -> Array:
-    """Return the Taylor coefficients in s of radius * curve(centre + radius * s), for each curve."""
+    """Return the Taylor coefficients in s of each radius * curve(centre + radius * s)."""
     size = curves.shape[1]
     basis, result = np.zeros((size, size)), np.empty((len(curves), size))
     basis[0, 0], basis[1, 0], basis[1, 1] = radius, radius * centre, radius * radius
