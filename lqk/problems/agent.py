@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from ..checks import Array, InputError, array, count, positive
 from ..rkhs import Centers, Kernel, as_kernel
+from .noise import is_distribution
 
 MAX_ACTION_SIZE = 200
 
@@ -69,9 +70,14 @@ class Agent:
             raise InputError(f"offset of agent {self.name} must be a function or None")
         if self.kernel is not None:
             as_kernel(self.kernel)
-        positive(f"penalty of agent {self.name}", self.penalty, or_zero=True)
-        size = count(f"size of agent {self.name}", self.size, most=MAX_ACTION_SIZE)
-        object.__setattr__(self, "size", size)
+        checked: dict[str, Any] = {
+            "penalty": positive(f"penalty of agent {self.name}", self.penalty, or_zero=True),
+            "size": count(f"size of agent {self.name}", self.size, most=MAX_ACTION_SIZE),
+            "centers": as_centers(self.centers),
+        }
+        if self.noise is not None and not is_distribution(self.noise):
+            checked["noise"] = array(self.sensor, self.noise)
+        vars(self).update(checked)
 
     @property
     def sensor(self) -> str:
@@ -96,6 +102,26 @@ class CheckedPolicy(NamedTuple):
                 f"{name} must return {len(points)} rows of {size}; received shape {values.shape}"
             )
         return values.reshape(-1, size) if size > 1 else values.reshape(-1)
+
+
+def as_centers(centers: Any) -> Centers:
+    """None, a count, or a copy of the points."""
+    if centers is None:
+        return None
+    points = array("centers", centers)
+    return points if points.ndim else count("centers", centers)
+
+
+def as_columns(name: str, seen: Any) -> Array:
+    """A new array of what a user's function returned, with the parts of a tuple side by side."""
+    if not (isinstance(seen, tuple | list) and len(seen) and np.ndim(seen[0])):
+        return array(name, seen, allow_nan=True, allow_inf=True)
+    parts = [array(name, part, allow_nan=True, allow_inf=True, copy=False) for part in seen]
+    try:
+        return np.vstack([part.T for part in parts]).T  # column by column is the quick order
+    except ValueError:
+        shapes = [part.shape for part in parts]
+        raise InputError(f"{name} must have parts of one length; received {shapes}") from None
 
 
 def check_name(whose: str, name: object) -> None:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from ..checks import positive
 from ..rkhs import identity
+from .agent import Agent
 from .scored import ScoredTeam
-from .team import Agent
 
 
 def problem(

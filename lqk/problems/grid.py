@@ -14,8 +14,9 @@ from ..descent.objective import Iterate, Objective, Pass, as_losses
 from ..descent.pointwise import UNVISITED, PointwiseBlock
 from ..rkhs import Function
 from ..rkhs.pointwise import Pointwise, node_values
+from .agent import Agent, Draws
 from .quadrature import Nodes, Sensor, check_size, checked_team, product_rule
-from .team import Agent, Draws, Team
+from .team import Team
 
 Known = dict[str, Array]
 
@@ -55,7 +56,7 @@ class GridTeam(Objective):
         if roots not in ("lowest", "local"):
             raise InputError(f"roots must be 'lowest' or 'local'; received {roots!r}")
         self.team, self.roots, self.penalties = checked_team(team), roots, team.penalties
-        resolution = count("resolution", resolution, least=2)
+        resolution = count("resolution", resolution, least=2, most=1000)
         if not team.noise:
             raise InputError("a GridTeam needs at least one noise")
         self.draws, weights = product_rule({name: team.sources[name] for name in team.noise}, nodes)
@@ -132,10 +133,8 @@ class GridTeam(Objective):
 
     def _checked(self, functions: Any) -> tuple[Function, ...]:
         """Any callables will do as a start: only their values at the nodes matter."""
-        given = tuple(functions) if isinstance(functions, Sequence) else (functions,)
-        if len(given) != len(self.kernels) or not all(map(callable, given)):
-            raise InputError(f"expected {len(self.kernels)} functions; received {functions!r}")
-        return tuple(self._sampled(index, function) for index, function in enumerate(given))
+        checked = self.team.checked(functions)
+        return tuple(self._sampled(index, each.policy) for index, each in enumerate(checked))
 
     def _sampled(self, index: int, function: Any) -> Function:
         kernel, name = self.kernels[index], f"the policy of {self.team.names[index]}"

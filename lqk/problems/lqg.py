@@ -58,7 +58,7 @@ class LQG(Integrator):
 
         Only that distance is sampled, so the error is a small part of the excess cost.
         """
-        from .search.samples import Sampler
+        from .samples import Sampler
 
         team = Sampler(self, seed=2**31).training(SCORING_DRAWS)
         played, excess, mean = team.play(team.checked(functions)), 0.0, np.zeros(team.size)

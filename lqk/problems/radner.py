@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from .agent import Agent
 from .scored import ScoredTeam
-from .team import Agent
 
 
 def problem(n_mc: int = 4096, seed: int = 0) -> ScoredTeam:

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..checks import Array, InputError, array, count, number
+from ..checks import Array, InputError, array, count
 from ..descent.objective import as_losses
+from .agent import MAX_ACTION_SIZE, Agent, as_columns
 from .noise import is_distribution
-from .team import MAX_AGENTS, Agent, Team
+from .team import MAX_AGENTS, Team
 
 
 class _Stage(NamedTuple):
@@ -103,20 +103,28 @@ class StochasticControl(Team):
         self.window = self.horizon if window is None else count("window", window)
         self._stages: list[_Stage] = []
 
-        if isinstance(initial_state, Real):
-            from scipy.stats import rv_discrete
+        if not is_distribution(initial_state):
+            initial_state = array("initial_state", initial_state)
+            if initial_state.ndim == 0:
+                from scipy.stats import rv_discrete
 
-            initial_state = rv_discrete(values=([number("initial_state", initial_state)], [1.0]))
+                initial_state = rv_discrete(values=([initial_state], [1.0]))
         noise = {"x0": initial_state}
         sensing = self._by_stage("measurement_noise", measurement_noise)
         driving = self._by_stage("process_noise", process_noise)
         for t in range(self.horizon):
             noise |= {f"{k}{t}": s[t] for k, s in (("v", sensing), ("w", driving)) if s}
-        shared = {"size": count("action_size", action_size), "kernel": kernel, "penalty": penalty}
+        size = count("action_size", action_size, most=MAX_ACTION_SIZE)
+        shared = {"size": size, "kernel": kernel, "penalty": penalty}
         agents = [
             Agent(f"u{t}", partial(self._information, t), **shared) for t in range(self.horizon)
         ]
+        self._stating = True  # later passes try wild actions, and their overflow is no fault
         super().__init__(noise, agents, self._total_cost, **options)
+        self._stating = False
+
+    def _describe(self, noise: str) -> str:
+        return {"x": "initial_state", "v": "measurement_noise", "w": "process_noise"}[noise[0]]
 
     def _by_stage(self, name: str, source: Any) -> list[Any]:
         if source is None or is_distribution(source):
@@ -133,7 +141,10 @@ class StochasticControl(Team):
         first = max(t + 1 - self.window, 0)
         ys: list[Any] = [stage.measurement for stage in self._simulate(t, s)[first:]]
         us = [getattr(s, f"u{k}") for k in range(first, t)]
-        return (*ys, *us) if self.summary is None else self.summary(t, ys, us)
+        if self.summary is None:
+            return (*ys, *us)
+        seen = as_columns("the result of summary", self.summary(t, ys, us))
+        return self._rows("summary", seen, len(s.x0))
 
     def _total_cost(self, s: Any) -> Array:
         last = self._simulate(self.horizon, s)[-1]
@@ -164,21 +175,22 @@ class StochasticControl(Team):
         w, v = (0.0 if noise is None else noise for noise in causes[1:])
         size, cost = len(state), np.zeros(len(state)) if before is None else before.cost
         if before is not None:
-            state = _rows("dynamics", self.dynamics(t - 1, before.state, u, w), size)
+            state = self._rows("dynamics", self.dynamics(t - 1, before.state, u, w), size)
         if before is not None and self.stage_cost is not None:
             cost = cost + as_losses("stage_cost", self.stage_cost(t - 1, before.state, u), size)
-        seen = (
-            _rows("measurement", self.measurement(t, state, v), size) if t < self.horizon else None
-        )
+        if t == self.horizon:
+            return _Stage(causes, state, None, cost)
+        seen = self._rows("measurement", self.measurement(t, state, v), size)
         return _Stage(causes, state, seen, cost)
 
-
-def _rows(name: str, returned: Any, size: int) -> Array:
-    returned = np.column_stack(returned) if isinstance(returned, tuple) else returned
-    rows = array(f"the result of {name}", returned, allow_nan=True, allow_inf=True)
-    if rows.shape[:1] != (size,):
-        raise InputError(
-            f"{name} must return one row for each of the {size} draws; received shape {rows.shape}"
-        )
-    rows.flags.writeable = False
-    return rows
+    def _rows(self, name: str, returned: Any, size: int) -> Array:
+        result = f"the result of {name}"
+        returned = as_columns(result, returned) if isinstance(returned, tuple) else returned
+        rows = array(result, returned, allow_nan=not self._stating, allow_inf=not self._stating)
+        if rows.shape[:1] != (size,) or not rows.size:
+            raise InputError(
+                f"{name} must return one row for each of the {size} draws; "
+                f"received shape {rows.shape}"
+            )
+        rows.flags.writeable = False
+        return rows

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Self
@@ -11,17 +12,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..checks import Array, InputError, array, count, positive
-from ..descent.objective import MAX_POINTS, Objective, Pass, as_losses, as_weights
+from ..descent.block import Block
+from ..descent.objective import MAX_POINTS, Iterate, Objective, Pass, as_losses, as_weights
 from ..rkhs import Centers, Function, Gaussian, Linear, as_kernel
 from ..rkhs.points import same_points
-from .agent import Agent as Agent
-from .agent import CheckedPolicy, check_name
-from .agent import Draws as Draws
+from .agent import Agent, CheckedPolicy, Draws, as_centers, as_columns, check_name
 from .noise import Noise, is_distribution
 from .solution import Estimate, Solution
 
 MAX_AGENTS = 200
 MAX_COLUMNS = 2500  # of all the observations together
+MAX_NUMBERS = (
+    150_000_000  # draws times the columns of noises, observations and actions
+)
 
 
 class Team(Objective):
@@ -61,15 +64,19 @@ class Team(Objective):
         centers: Centers = None,
     ) -> None:
         _check_statement(noise, agents, cost)
-        self.noise, self.agents, self.loss, self.centers = dict(noise), tuple(agents), cost, centers
+        self.noise, self.agents, self.loss = dict(noise), tuple(agents), cost
+        self.centers = as_centers(centers)
         self.names = tuple(agent.name for agent in self.agents)
-        self.penalties = tuple(float(agent.penalty) for agent in self.agents)
-        self.sources = {name: Noise(f"noise {name}", given) for name, given in noise.items()}
+        self.penalties = tuple(agent.penalty for agent in self.agents)
+        self.sources = {name: Noise(self._describe(name), given) for name, given in noise.items()}
         for agent in self.agents:
             if agent.noise is not None:
                 self.sources[agent.sensor] = Noise(agent.sensor, agent.noise)
         sizes = [len(source.rows) for source in self.sources.values() if source.rows is not None]
         self.size = count("n_mc", sizes[0] if sizes else n_mc, most=MAX_POINTS)
+        self._width = sum(math.prod(source.shape) for source in self.sources.values())
+        self._width += sum(agent.size for agent in self.agents)
+        self._check_numbers("n_mc", self.size)
         self.weights = as_weights(weights, self.size, 1 / self.size)
 
         self.seed = count("seed", seed, least=0)
@@ -82,7 +89,8 @@ class Team(Objective):
                 if agent.noise is not None:
                     known[agent.sensor] = self._draw_sensor(agent, known, rng)
                 points = array(f"the observation of {agent.name}", self._observe(agent, known))
-                columns += points[0].size
+                columns, self._width = columns + points[0].size, self._width + points[0].size
+                self._check_numbers("n_mc", self.size)
                 if columns > MAX_COLUMNS:
                     raise InputError(
                         f"the number of observations, over all agents, is limited to "
@@ -94,6 +102,7 @@ class Team(Objective):
         self.blanks = tuple(blanks)
         """The agents' offsets alone, as functions."""
         self._first_points = self.play(self.blanks).points
+        self._fitted = False
 
     @cached_property
     def starts(self) -> tuple[Function, ...]:  # type: ignore[override]
@@ -148,12 +157,18 @@ class Team(Objective):
         """
         from .search.search import Search
 
-        search = Search(self, count("seed", seed, least=0), positive("effort", effort))
+        seed = count("seed", seed, least=0)
+        search = Search(self, seed, positive("effort", effort))
         with np.errstate(all="ignore"):
-            return search.run()
+            return search.run(np.random.default_rng(seed))
 
     def estimate(
-        self, policies: Sequence[Callable[[Array], Any]], seed: int = 0, draws: int = 2**17
+        self,
+        policies: Sequence[Callable[[Array], Any]],
+        seed: int = 0,
+        draws: int = 2**17,
+        *,
+        unseen: bool = False,
     ) -> Estimate:
         """The expected cost of any policies, on new draws, with a 95% confidence interval.
 
@@ -163,20 +178,29 @@ class Team(Objective):
             One for each agent. Each takes an array of observations.
         seed : int
             Fixes the draws of the distributions. Of a user's samples, this takes the 15% that
-            `solve` never fits, whatever the seed. `minimize` fits them all.
+            `solve` never fits, whatever the seed.
         draws : int
             How many draws of the distributions to make.
+        unseen : bool
+            The policies were fitted to none of this team's samples, so use them all. Once
+            `minimize` has fitted the samples, no estimate is given without this.
 
         Returns
         -------
         Estimate
         """
-        from .search.samples import Sampler
+        from .samples import REPLICATES, Sampler
 
         sampler = Sampler(self, count("seed", seed, least=0))
-        return Estimate.over(
-            sampler.fresh(count("draws", draws, least=64, most=MAX_POINTS)), policies
-        )
+        if self._fitted and sampler.distinct < math.inf and not unseen:
+            raise InputError(
+                "minimize has fitted every row of this team, so their cost would flatter its "
+                "policies. State a team on other rows, and call its estimate with unseen=True. "
+                "For policies that never saw these rows, pass unseen=True here"
+            )
+        draws = count("draws", draws, least=64, most=MAX_POINTS)
+        self._check_numbers("draws", draws, passes=REPLICATES)
+        return Estimate.over(sampler.fresh(draws, unseen), policies)
 
     def cost(self, functions: Any) -> float:
         """The cost on the team's own draws, of one callable for each agent.
@@ -195,7 +219,8 @@ class Team(Objective):
         given = tuple(functions) if isinstance(functions, Sequence) else (functions,)
         if len(given) != len(self.agents) or not all(map(callable, given)):
             raise InputError(
-                f"expected {len(self.agents)} functions, one for each agent; received {functions!r}"
+                f"expected {len(self.agents)} functions as policies, one for each agent; "
+                f"received {functions!r}"
             )
         return [CheckedPolicy(*pair) for pair in zip(self.agents, given, strict=True)]
 
@@ -217,6 +242,10 @@ class Team(Objective):
         """One pass, with overflow and the like left to show as inf and NaN."""
         with np.errstate(all="ignore"):
             return self.evaluate(tuple(functions))
+
+    def block(self, iterate: Iterate, index: int) -> Block:
+        self._fitted = True  # every solver's steps come through here
+        return super().block(iterate, index)
 
     def evaluate(self, functions: tuple[Function, ...]) -> Pass:
         return self._play(functions, [], [], None)
@@ -265,7 +294,7 @@ class Team(Objective):
         if type(seen) is np.ndarray and seen.dtype == np.float64:
             points = seen.copy()
         else:
-            points = _as_observation(f"the observation of {agent.name}", seen)
+            points = as_columns(f"the observation of {agent.name}", seen)
         size = len(next(iter(known.values()), self.weights))
         if points.shape[:1] != (size,) or points.ndim > 2 or not points.size:
             raise InputError(
@@ -287,6 +316,17 @@ class Team(Objective):
             return InputError(f"{subject} {error.name}, who does not act before it")
         known = ", ".join([*self.noise, *self.names])
         return InputError(f"{subject} {error.name}, which is not defined; the names are {known}")
+
+    def _check_numbers(self, name: str, draws: int, passes: int = 1) -> None:
+        if draws > (most := passes * MAX_NUMBERS // self._width):
+            raise InputError(
+                f"with {self._width:,} or more columns of noises, observations and actions, "
+                f"{name} is limited to {most:,}; received {draws:,}"
+            )
+
+    def _describe(self, noise: str) -> str:
+        """What a message calls this noise."""
+        return f"noise {noise}"
 
     def _draw(self, source: Noise, rng: np.random.Generator) -> Array:
         draws = source.random(self.size, rng) if source.rows is None else source.rows
@@ -310,17 +350,6 @@ class Team(Objective):
     def __repr__(self) -> str:
         agents, noise = list(self.names), list(self.noise)
         return f"{type(self).__name__}(agents={agents}, noise={noise}, {self.size} draws)"
-
-
-def _as_observation(name: str, seen: Any) -> Array:
-    if not (isinstance(seen, tuple | list) and len(seen) and np.ndim(seen[0])):
-        return array(name, seen, allow_nan=True, allow_inf=True)
-    parts = [array(name, part, allow_nan=True, allow_inf=True, copy=False) for part in seen]
-    try:
-        return np.vstack([part.T for part in parts]).T  # column by column is the quick order
-    except ValueError:
-        shapes = [part.shape for part in parts]
-        raise InputError(f"{name} must have parts of one length; received {shapes}") from None
 
 
 def _check_statement(noise: object, agents: object, cost: object) -> None:

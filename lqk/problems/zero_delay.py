@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from ..rkhs import Affine
+from .agent import Agent
 from .scored import ScoredTeam
-from .team import Agent
 
 PUBLISHED = 0.890756  # Tseng (2020)
 

@@ -28,7 +28,7 @@ def run(
         baseline = team.estimate(team.certainty_equivalent(), seed, baseline_draws)
         rows += [(start, LEARNED, solution.fun, *solution.interval), (start, BASELINE, *baseline)]
         text = f"From {start}, the learned policy's whole interval lies below the baseline's"
-        claims.append(Claim.at_most(text, solution.interval[1], baseline.low))
+        claims.append(Claim.at_most(text, solution.interval[1], baseline.low, despite=["seed"]))
     costs = pd.DataFrame(rows, columns=["start", "policy", "cost", "low", "high"])
     marks = Points("costs", "cost", "start", low="low", high="high", hue="policy")
     text = "With y = x + v the cost is within 1% of the Riccati value"
@@ -39,8 +39,7 @@ def run(
             "With y = x² + v the sensor cannot see the state's sign. The baseline computes the "
             "conditional mean on a fine grid, but never acts in order to learn. From a start "
             "that is symmetric about zero that mean stays zero, and the baseline does nothing.",
-            f"The searches run at effort={effort:g}, where the default of solve is 1. So short "
-            "a search can end in a poor local minimum with another seed.",
+            f"The searches run at effort={effort:g}, where the default of solve is 1.",
         ],
         tables={"costs": costs},
         show={"costs": "Costs with y = x² + v, and their 95% intervals"},

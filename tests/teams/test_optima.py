@@ -39,16 +39,41 @@ def test_zero_delay_coding_beats_the_published_cost():
     assert 0.8905 < integrate.trapezoid(losses * NORMAL.pdf(x), x) <= 0.8906
 
 
-def test_witsenhausens_team_finds_a_good_staircase():
+@pytest.mark.parametrize(
+    ("k", "sigma", "best"),
+    [
+        (0.1, 10, 0.0536115),
+        pytest.param(0.2, 5, 0.1669223, marks=slow),
+        pytest.param(0.05, 5, 0.0155548, marks=slow),
+    ],
+)
+def test_witsenhausens_team_finds_a_good_staircase(k, sigma, best):
     team = Team(
-        noise={"x": stats.norm(0, 5), "eta": NORMAL},
+        noise={"x": stats.norm(0, sigma), "eta": NORMAL},
         agents=[Agent("u1", lambda s: s.x), Agent("u2", lambda s: s.u1 + s.eta)],
-        cost=lambda s: 0.04 * (s.x - s.u1) ** 2 + (s.u1 - s.u2) ** 2,
+        cost=lambda s: k**2 * (s.x - s.u1) ** 2 + (s.u1 - s.u2) ** 2,
     )
     solution = team.solve(seed=0)
-    true = witsenhausen.score(*solution.functions, k=0.2, sigma=5).total
-    assert true < 0.168
+    true = witsenhausen.score(*solution.functions, k=k, sigma=sigma).total
+    assert true < 1.006 * best
     assert solution.fun == pytest.approx(true, abs=1e-3)
+
+
+def test_a_vector_sender_with_an_offset_finds_staircases_that_can_be_saved(tmp_path):
+    agents = [
+        Agent("u1", lambda s: s.x, size=2, offset=lqk.identity),
+        Agent("u2", lambda s: s.u1, size=2, noise=NORMAL),
+    ]
+    solution = Team(
+        {"x": stats.norm([0, 0], 5)},
+        agents,
+        lambda s: (0.04 * (s.x - s.u1) ** 2 + (s.u1 - s.u2) ** 2).mean(axis=1),
+    ).solve(effort=0.4)
+    lqk.save(tmp_path / "saved.npz", solution)
+    mu1, mu2 = lqk.load(tmp_path / "saved.npz")
+    x, eta = np.random.default_rng(0).standard_normal((2, 100_000, 2))
+    state = mu1(5 * x)
+    assert np.mean(0.04 * (5 * x - state) ** 2 + (state - mu2(state + eta)) ** 2) < 0.2
 
 
 @pytest.mark.parametrize(
@@ -155,6 +180,11 @@ def test_two_looks_at_a_bit_give_a_nonlinear_policy_that_can_be_saved(tmp_path):
 def test_other_costs_and_noises(noise, cost, optimum, options):
     team = Team({"x": noise}, [Agent("u", lambda s: s.x, **options)], cost)
     assert team.solve().fun == pytest.approx(optimum, rel=2e-4)
+
+
+def test_a_short_search_still_tries_nonlinear_policies():
+    # The best affine policy costs 4.87, and certainty equivalence 5.
+    assert probing.problem(mean=1.0).solve(seed=2, effort=0.1).interval[1] < 4.65
 
 
 @slow

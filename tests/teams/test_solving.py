@@ -11,8 +11,8 @@ from scipy import stats
 import lqk
 from lqk import Agent, Team
 from lqk.problems import lqg, probing, radner, zero_delay
+from lqk.problems.samples import Sampler
 from lqk.problems.search import rounds
-from lqk.problems.search.samples import Sampler
 
 NORMAL = stats.norm()
 
@@ -107,6 +107,31 @@ def test_a_few_dozen_rows_do_little_harm_and_still_teach(gain, most):
         (policy,) = team.solve().functions
         costs.append((1 + np.mean((policy(fresh) - gain * fresh[:, 0]) ** 2)) / (1 + gain**2))
     assert np.mean(costs) < most
+
+
+@pytest.mark.parametrize(
+    ("rows", "width", "seeds"), [(30, 1, range(8)), (30, 6, range(8)), (800, 60, [0])]
+)
+def test_a_chance_pattern_costs_little_more_than_doing_nothing(rows, width, seeds):
+    fresh = np.random.default_rng(9).standard_normal((2000, width)).squeeze()
+    for seed in seeds:
+        x, v = np.random.default_rng(seed).standard_normal((2, rows, width))
+        team = Team({"x": x, "t": v[:, 0]}, [Agent("u", lambda s: s.x)], lambda s: (s.u - s.t) ** 2)
+        assert np.mean(team.solve(effort=0.03).functions[0](fresh) ** 2) < 0.02
+
+
+def test_rows_that_minimize_has_fitted_give_no_estimate():
+    (x, t), (new_x, new_t) = np.random.default_rng(0).standard_normal((2, 2, 200))
+    agents = [Agent("u", lambda s: s.x, kernel=lqk.Gaussian(0.02))]
+    team = Team({"x": x, "t": t}, agents, lambda s: (s.u - s.t) ** 2)
+    result = lqk.minimize(team, lqk.DiscreteGradient(rate=100.0), iterations=20)
+    with pytest.raises(lqk.InputError, match="fitted every row"):
+        team.estimate(result.functions)
+    other = Team({"x": new_x, "t": new_t}, agents, team.loss)
+    estimate = other.estimate(result.functions, unseen=True)
+    assert estimate.mean == pytest.approx(np.mean((result.functions[0](new_x) - new_t) ** 2))
+    assert estimate.low > 1 > result.fun
+    assert team.estimate([np.zeros_like], unseen=True).mean == pytest.approx(np.mean(t**2))
 
 
 def test_a_gain_that_one_row_dominates_is_kept():

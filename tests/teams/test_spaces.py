@@ -27,12 +27,12 @@ def test_knots_must_increase(knots):
         Spline(knots)
 
 
-@pytest.mark.parametrize("dimension", [1, 3])
-def test_a_space_agrees_with_the_function_that_it_returns(dimension, tmp_path):
+@pytest.mark.parametrize(("dimension", "splines"), [(1, True), (3, True), (3, False)])
+def test_a_space_agrees_with_the_function_that_it_returns(dimension, splines, tmp_path):
     rng = np.random.default_rng(0)
     points = (100 + 3 * rng.standard_normal((1500, dimension))).squeeze()
     weights = rng.standard_normal(1500)
-    if dimension == 1:
+    if splines:
         space = fit_splines(points, weights**2, np.sin, 20)
     else:
         space = fit_sections(points, lambda y: np.sin(y[:, 0]), 20, focus=2.0)

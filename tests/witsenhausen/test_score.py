@@ -106,6 +106,15 @@ def test_constant_scalar_and_mutating_functions_are_understood():
     assert result.total == pytest.approx(0.404253198895, abs=1e-12)
 
 
+def test_a_function_may_refill_one_buffer():
+    buffers = {}
+
+    def half(x):
+        return np.divide(x, 2, out=buffers.setdefault(x.shape, np.empty(x.shape)))
+
+    assert_true(score(half, lambda y: y), 1.25)
+
+
 LEVELS = np.array([-6.0, 0.5, 7.0])
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
 from ...checks import Array
@@ -12,7 +14,22 @@ MAX_JUMPS = 32
 
 
 def fit_splines(points: Array, weights: Array, policy: ArrayMap, size: int) -> Space:
-    """Splines with `size` knots where the points are and `policy` bends, and more at jumps."""
+    """Splines with `size` knots where the points are and `policy` bends, and more at jumps.
+
+    With several observations, each gets that many, by the policy on a line through the middle.
+    """
+    middle = standardise(points)[0]
+
+    def along(axis: int, line: Array) -> Array:
+        crossing = np.where(np.arange(len(middle)) == axis, line[:, None], middle)
+        return policy(crossing.reshape(-1, *points.shape[1:]))
+
+    columns = enumerate(points.reshape(len(points), -1).T)
+    knots = [_knots(column, weights, partial(along, axis), size) for axis, column in columns]
+    return Splines(knots) if min(map(len, knots)) > 2 else Sections.affine(points)
+
+
+def _knots(points: Array, weights: Array, policy: ArrayMap, size: int) -> Array:
     knots = np.unique(points)
     if len(knots) > size:
         order, stride = np.argsort(points), max(4, len(points) // 4096)
@@ -20,8 +37,7 @@ def fit_splines(points: Array, weights: Array, policy: ArrayMap, size: int) -> S
         masses = np.diff(np.cumsum(weights[order])[stride // 2 :: stride][ranks])
         if len(knots) > size:
             knots = _choose_knots(knots, ranks, masses, policy, size)
-    apart = np.diff(knots, prepend=-np.inf) > 1e-9 * standardise(points)[1]
-    return Splines(knots[apart]) if apart.sum() > 2 else Sections.affine(points)
+    return knots[np.diff(knots, prepend=-np.inf) > 1e-9 * standardise(points)[1]]
 
 
 def _choose_knots(

@@ -11,7 +11,7 @@ from scipy.linalg.lapack import dpotrf, dtrtri
 from ...checks import Array
 from ...rkhs import Function
 from ...rkhs.basis import ArrayMap
-from ..team import Agent
+from ..agent import Agent
 from .spaces import Space
 
 Policies = tuple["Policy", ...]
@@ -44,7 +44,9 @@ class Policy:
     def complete(self, points: Array, learned: Array) -> Array:
         """The action, given its learned part."""
         values = learned if self.tremor is None else learned + self.tremor
-        return values if self.agent.offset is None else values + self.agent.offset(points)
+        if self.agent.offset is None:
+            return values
+        return values + np.asarray(self.agent.offset(points.copy()), float)
 
     def function(self) -> Function:
         """The same policy, built from ordinary kernels."""
@@ -71,6 +73,11 @@ class Policy:
     @cached_property
     def _evaluators(self) -> list[ArrayMap]:
         return [self.space.evaluator(row) for row in self.coefficients]
+
+
+def total_cost(weights: Array, losses: Array, policies: Policies) -> float:
+    """The cost of policies that have these losses."""
+    return float(weights @ losses) + sum(policy.penalty for policy in policies)
 
 
 def stack(components: list[Array]) -> Array:

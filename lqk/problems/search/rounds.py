@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Container
 from dataclasses import replace
 from typing import cast
 
@@ -10,10 +11,9 @@ import numpy as np
 
 from ...checks import Array
 from ...descent import cycle, minimize
-from ...descent.objective import Pass
 from ...rkhs import Function
 from ..team import Team
-from .policy import Policies, whitening
+from .policy import Policies, total_cost, whitening
 from .whitened import (
     Meter,
     Persistent,
@@ -43,8 +43,8 @@ class Survey:
 
     def __init__(self, team: Team, policies: Policies, meter: Meter) -> None:
         self.team, self.meter, self.policies = team, meter, policies
-        self.evaluation = self._play(policies)
-        self.cost = self._cost(policies, self.evaluation)
+        self.evaluation = meter.play(team, policies)
+        self.cost = total_cost(team.weights, self.evaluation.losses, policies)
         self.spread = spread(team.weights, self.evaluation.losses)
         self.dimension = max(points[0].size for points in self.evaluation.points)
         self.heard: set[int] = set()
@@ -66,6 +66,10 @@ class Survey:
             for off, on in zip(off_path, self.evaluation.points, strict=True)
         )
 
+    def at(self, policies: Policies) -> Survey:
+        """The loss around other policies, on the same draws."""
+        return Survey(self.team, policies, self.meter)
+
     def points(self, agent: int) -> Array:
         """The agent's observations, and then the few that it makes when actions are shaken."""
         points = self.evaluation.points[agent]
@@ -81,14 +85,13 @@ class Survey:
 
     @property
     def senders(self) -> set[int]:
-        """The agents who are heard, and who have one number to observe and one to choose.
+        """The agents who are heard, and who choose as many numbers as they observe.
 
         Teams with wide observations have none: the moves made for senders cost too much there.
         """
         points, values = self.evaluation.points, self.evaluation.values
-        return {
-            k for k in self.heard if self.dimension <= 2 and points[k].ndim == values[k].ndim == 1
-        }
+        narrow = self.dimension <= 2
+        return {k for k in self.heard if narrow and points[k].shape == values[k].shape}
 
     def losses_with(self, agent: int, component: int, values: Array) -> Array:
         """The losses when one component of an action takes `values`, and later agents reply."""
@@ -100,18 +103,22 @@ class Survey:
         self.heard |= {agent} if readers else set()
         return after.losses
 
-    def descend(self, iterations: int = len(RATES)) -> tuple[Policies, float]:
-        """The policies after one round, and their cost."""
-        starts, rates = zip(*(self._start(k, c) for k, c in slots(self.policies)), strict=True)
-        problem = Split(self.team, self.policies, starts, self.meter)
+    def descend(
+        self, iterations: int = len(RATES), movers: Container[int] | None = None
+    ) -> tuple[Policies, float]:
+        """The policies after one round, in which all agents or only `movers` move, and the cost."""
+        moving = [slot for slot in slots(self.policies) if movers is None or slot[0] in movers]
+        starts, rates = zip(*(self._start(*slot) for slot in moving), strict=True)
+        problem = Split(
+            self.team, self.policies, dict(zip(moving, starts, strict=True)), self.meter
+        )
         result = minimize(problem, Persistent(rate=rates, meter=self.meter), iterations)
         self.meter.iterations += result.nit
-        rows: list[list[Array]] = [[] for _ in self.policies]
-        for (k, _), function in zip(problem.slots, result.functions, strict=True):
+        policies = tuple(replace(p, coefficients=p.coefficients.copy()) for p in self.policies)
+        for (k, c), function in zip(moving, result.functions, strict=True):
             assert isinstance(function.basis, WhitenedBasis)
-            rows[k].append(function.basis.coefficients(function.coordinates))
-        found = zip(self.policies, rows, strict=True)
-        return tuple(replace(p, coefficients=np.array(r)) for p, r in found), result.fun
+            policies[k].coefficients[c] = function.basis.coefficients(function.coordinates)
+        return policies, result.fun
 
     def extrapolate(
         self, earlier: Policies, policies: Policies, cost: float
@@ -126,7 +133,8 @@ class Survey:
                 replace(policy, coefficients=policy.coefficients + length * move)
                 for policy, move in zip(policies, moves, strict=True)
             )
-            further_cost = self._cost(further, self._play(further))
+            losses = self.meter.play(self.team, further).losses
+            further_cost = total_cost(self.team.weights, losses, further)
             if not -math.inf < further_cost < cost:
                 break
             policies, cost = further, further_cost
@@ -159,9 +167,8 @@ class Survey:
             mean = float(self.team.weights @ bends)
             ratio = math.sqrt(self.spread / mean) / reach if mean else math.inf
             if 0.5 < ratio < 2 or (long < 2 * short and 0 < ratio < math.inf):
-                return reach * min(
-                    max(ratio, 0.5), 2
-                ), bends + 0.05 * mean / self.team.weights.sum()
+                floor = 0.05 * mean / self.team.weights.sum()
+                return reach * min(max(ratio, 0.5), 2), bends + floor
             short, long = (reach, long) if ratio > 1 else (short, reach)
             reach *= min(ratio, 1e4) if ratio > 0 else 0.01
             if not short < reach < long:
@@ -174,10 +181,3 @@ class Survey:
         values = component_of(self.evaluation.values[agent], component)
         above, below = (self.losses_with(agent, component, values + s) for s in (probe, -probe))
         return np.abs(above + below - 2 * self.evaluation.losses) / (2 * probe**2)
-
-    def _play(self, policies: Policies) -> Pass:
-        self.meter.count_pass(self.team, policies)
-        return self.team.play(policies)
-
-    def _cost(self, policies: Policies, evaluation: Pass) -> float:
-        return float(self.team.weights @ evaluation.losses) + sum(p.penalty for p in policies)

@@ -8,18 +8,19 @@ from dataclasses import replace
 
 import numpy as np
 
+from ...checks import Array
+from ..samples import Sampler
 from ..team import Team
 from .policy import Policies
 from .rounds import Survey
-from .samples import Sampler
 from .starts import Level, refit
 from .whitened import Meter
 
-FEW_ROWS = 500  # to train on
 FOLDS = 10
-FOLD_DRAWS = 2**11
+FOLD_DRAWS = 2**11  # at least
 ROUNDS = 2
-CAUTION = 4.0
+CAUTION = 40.0  # over the root of the number of rows, since on fewer chance does more harm
+LEAST_CAUTION = 2.0
 SHARES = np.linspace(0, 1, 21)
 
 
@@ -39,25 +40,27 @@ def cross_validated(
                 policies = survey.descend()[0]
         return policies
 
-    def cost(team: Team, policies: Policies) -> float:
-        meter.count_pass(team, policies)
-        return float(team.weights @ team.play(policies).losses) + sum(p.penalty for p in policies)
+    def row_costs(team: Team, rows: int, policies: Policies) -> Array:
+        losses = (team.weights * meter.play(team, policies).losses).reshape(rows, -1).sum(axis=1)
+        return rows * losses + sum(policy.penalty for policy in policies)
 
-    costs = np.empty((len(choices), len(SHARES), FOLDS))
-    for fold, (training, held_out) in enumerate(sampler.folds(FOLDS, FOLD_DRAWS)):
-        for index, choice in enumerate(choices):
-            fitted = fit(training, *choice)
-            costs[index, :, fold] = [cost(held_out, _shrunk(fitted, share)) for share in SHARES]
+    folds = []
+    for training, held_out, rows in sampler.folds(FOLDS, FOLD_DRAWS):
+        fits = [fit(training, *choice) for choice in choices]
+        folds.append([[row_costs(held_out, rows, shrunk(f, s)) for s in SHARES] for f in fits])
+    costs = np.concatenate(folds, axis=2)  # by choice, share and row
+    caution = max(CAUTION / math.sqrt(costs.shape[2]), LEAST_CAUTION)
     best = kept = 0
     for index, table in enumerate(costs):
         changes = table - costs[best, kept]
-        # Only folds that lose count as doubt: gains may have heavy tails, and still be certain.
-        bounds = changes.sum(axis=1) + CAUTION * np.hypot.reduce(changes.clip(0), axis=1)
+        # Only rows that lose count as doubt: gains may have heavy tails, and still be certain.
+        bounds = changes.sum(axis=1) + caution * np.hypot.reduce(changes.clip(0), axis=1)
         if (bounds < 0).any():
             best, kept = index, int(np.nanargmin(bounds))
     level, policies = choices[best]
-    return _shrunk(fit(sampler.pooled(level.draws), level, policies), SHARES[kept])
+    return shrunk(fit(sampler.pooled(level.draws), level, policies), SHARES[kept])
 
 
-def _shrunk(policies: Policies, share: float) -> Policies:
+def shrunk(policies: Policies, share: float) -> Policies:
+    """The policies with that share of what they add to the offsets."""
     return tuple(replace(p, coefficients=share * p.coefficients) for p in policies)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Protocol
 
@@ -12,9 +13,10 @@ from ...checks import Array, InputError
 from ...rkhs import Affine, FeatureKernel, Function, Gaussian, Kernel, Linear, LowRank
 from ...rkhs.basis import ArrayMap
 from ...rkhs.pivoted import DenseDesign
-from ..team import Agent, Team
+from ..agent import Agent
+from ..team import Team
 from .bumps import add_sections, fill_sections
-from .splines import Spline, SplineMatrix
+from .splines import Spline, SplineMatrix, SplineSum
 
 
 class Matrix(Protocol):
@@ -77,21 +79,22 @@ class Space(ABC):
 
 
 class Splines(Space):
-    """Natural cubic splines of one observation."""
+    """Natural cubic splines of one observation, or sums of one for each observation."""
 
-    reading_work = 10.0
-
-    def __init__(self, knots: Array) -> None:
-        self.kernel, self.ridge = Spline(knots), np.full(len(knots), 1e-13)
+    def __init__(self, knots: Sequence[Array]) -> None:
+        self.splines = tuple(map(Spline, knots))
+        self.kernel = self.splines[0] if len(knots) == 1 else SplineSum(self.splines)
+        self.ridge, self.reading_work = np.full(sum(map(len, knots)), 1e-13), 10.0 * len(knots)
+        self.dense_size = 12 * (len(knots) - 1)
 
     def matrix(self, points: Array) -> Matrix:
-        return SplineMatrix(self.kernel, points)
+        return SplineMatrix(self.splines, points)
 
     def evaluator(self, coefficients: Array) -> ArrayMap:
         return self.kernel.combination(coefficients)
 
     def function(self, coefficients: Array, offset: ArrayMap | None) -> Function:
-        return _function(self.kernel, self.kernel.knots, coefficients, offset)
+        return _function(self.kernel, len(self.splines), coefficients, offset)
 
 
 class Sections(Space):
@@ -135,13 +138,12 @@ class Sections(Space):
     def function(self, coefficients: Array, offset: ArrayMap | None) -> Function:
         gains = coefficients[:, 1 : self.split] / self.scale
         linear = np.column_stack([coefficients[:, 0] - gains @ self.origin, gains])
-        point = self.origin[None] if len(self.origin) > 1 else self.origin
-        affine = _function(Linear(), point, linear, offset)
+        affine = _function(Linear(), len(self.origin), linear, offset)
         if not len(self.centers):
             return affine
         warped = Gaussian(1.0).on(Affine(self.warp, origin=self.origin))
         kernel = LowRank(warped, self.landmarks, np.eye(len(self.landmarks)))
-        return _function(kernel, point, coefficients[:, self.split :], affine)
+        return _function(kernel, len(self.origin), coefficients[:, self.split :], affine)
 
     def _centred(self, points: Array) -> Array:
         return points.reshape(len(points), -1).T - self.origin[:, None]
@@ -184,5 +186,6 @@ def standardise(points: Array) -> tuple[Array, Array]:
     return origin, np.where(constant, np.where(origin == 0, 1.0, np.abs(origin)), scale)
 
 
-def _function(kernel: Kernel, point: Array, rows: Array, offset: ArrayMap | None) -> Function:
+def _function(kernel: Kernel, dimension: int, rows: Array, offset: ArrayMap | None) -> Function:
+    point = np.zeros((1, dimension) if dimension > 1 else 1)
     return Function(kernel.zero(point, size=len(rows)).basis, rows.flatten(), offset)

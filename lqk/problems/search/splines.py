@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from itertools import accumulate
+from operator import call
 
 import numpy as np
 from numba import njit
+from scipy.sparse import csr_array
 
 from ...checks import Array, InputError, array
 from ...rkhs import FeatureKernel
 from ...rkhs.basis import ArrayMap
+from ...rkhs.points import dimension
 
 _compiled = njit(cache=True, fastmath={"contract"}, error_model="numpy")
-_HANKEL = np.add.outer(np.arange(4), np.arange(4))
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,8 +42,8 @@ class Spline(FeatureKernel):
         object.__setattr__(self, "knots", knots)
 
     @cached_property
-    def pieces(self) -> Array:
-        """Shape (cells, 4, knots): each feature as a cubic in the place within a cell."""
+    def _pieces(self) -> tuple[np.ndarray, Array]:
+        """For each cell, its four features, and their coefficients by power of the place in it."""
         from scipy.interpolate import BSpline
 
         knots, count, gaps = self.knots, len(self.knots), np.diff(self.knots)
@@ -53,21 +57,23 @@ class Spline(FeatureKernel):
         pieces[1:-1] = inner[:, :, 1:-1]
         pieces[0, :2] = pieces[1, :2]
         pieces[-1, :2] = pieces[-2].sum(axis=0), np.arange(4) @ pieces[-2]
-        return pieces
+        width = min(count, 4)
+        present = np.arange(-2, count - 1).clip(0, count - width)[:, None] + np.arange(width)
+        return present.astype(np.int32), np.take_along_axis(pieces, present[:, None], axis=2)
+
+    def band(self, points: Array) -> tuple[np.ndarray, Array]:
+        """For each point, the features that may be nonzero, and their values."""
+        return _band(*self._pieces, *self._locate(points))
 
     def features(self, points: Array) -> Array:
-        cells, places = self.locate(points)
-        return np.einsum("ikm,ik->im", self.pieces[cells], np.vander(places, 4, increasing=True))
+        return SplineMatrix([self], points).matrix.toarray()
 
     def combination(self, coordinates: Array) -> ArrayMap:
-        cubics = self.cubics(coordinates)
-        return lambda points: _horner(cubics, *self.locate(points))
+        present, pieces = self._pieces
+        cubics = np.vecdot(pieces, coordinates[present][:, None])
+        return lambda points: _horner(cubics, *self._locate(points))
 
-    def cubics(self, coordinates: Array) -> Array:
-        """The coefficients of one spline in each cell."""
-        return (self.pieces.reshape(-1, len(self.knots)) @ coordinates).reshape(-1, 4)
-
-    def locate(self, points: Array) -> tuple[np.ndarray, Array]:
+    def _locate(self, points: Array) -> tuple[np.ndarray, Array]:
         """Each point's cell, and its place there."""
         if points.ndim > 1:
             raise InputError(f"points of a spline must have shape (N,); received {points.shape}")
@@ -77,22 +83,53 @@ class Spline(FeatureKernel):
         return f"Spline({len(self.knots)} knots on [{self.knots[0]:.4g}, {self.knots[-1]:.4g}])"
 
 
-class SplineMatrix:
-    """A spline kernel's features at some points, as a matrix that is never formed."""
+@dataclass(frozen=True, eq=False)
+class SplineSum(FeatureKernel):
+    """The kernel whose space is the sums of one spline of each coordinate."""
 
-    def __init__(self, kernel: Spline, points: Array) -> None:
-        self.kernel, self.cells = kernel, kernel.locate(points)
-        self.flat = kernel.pieces.reshape(-1, len(kernel.knots))
+    splines: tuple[Spline, ...]
+
+    def features(self, points: Array) -> Array:
+        return SplineMatrix(self.splines, points).matrix.toarray()
+
+    def combination(self, coordinates: Array) -> ArrayMap:
+        shares = np.split(coordinates, np.cumsum([len(spline.knots) for spline in self.splines]))
+        terms = list(map(Spline.combination, self.splines, shares))
+        return lambda points: reduce(np.add, map(call, terms, _columns(points, len(terms))))
+
+
+class SplineMatrix:
+    """The features of one spline for each coordinate, at some points."""
+
+    def __init__(self, splines: Sequence[Spline], points: Array) -> None:
+        present, entries = zip(
+            *map(Spline.band, splines, _columns(points, len(splines))), strict=True
+        )
+        *firsts, self.size = accumulate((len(spline.knots) for spline in splines), initial=0)
+        self.present, self.entries = (
+            np.hstack(list(map(np.add, present, firsts))),
+            np.hstack(entries),
+        )
+        starts = np.arange(0, self.entries.size + 1, self.entries.shape[1], dtype=np.int32)
+        rows = self.entries.ravel(), self.present.ravel(), starts
+        self.matrix = csr_array(rows, (len(points), self.size))
+        self.transpose = self.matrix.T
 
     def values(self, coefficients: Array) -> Array:
-        return _horner(self.kernel.cubics(coefficients), *self.cells)
+        return self.matrix @ coefficients
 
     def adjoint(self, weights: Array) -> Array:
-        return _moments(*self.cells, weights, len(self.kernel.pieces), 4).ravel() @ self.flat
+        return self.transpose @ weights
 
     def normal(self, weights: Array) -> Array:
-        moments = _moments(*self.cells, weights, len(self.kernel.pieces), 7)[:, _HANKEL]
-        return self.flat.T @ (moments @ self.kernel.pieces).reshape(self.flat.shape)
+        lower = _lower_normal(self.present, self.entries, weights, self.size)
+        return lower + np.tril(lower, -1).T
+
+
+def _columns(points: Array, count: int) -> Array:
+    if dimension(points) != count:
+        raise InputError(f"points must have {count} coordinates; received shape {points.shape}")
+    return points.reshape(-1, count).T
 
 
 @_compiled
@@ -124,11 +161,26 @@ def _horner(cubics: Array, cells: np.ndarray, places: Array) -> Array:
 
 
 @_compiled
-def _moments(cells: np.ndarray, places: Array, weights: Array, count: int, orders: int) -> Array:
-    moments = np.zeros((count, orders))
+def _band(
+    present: np.ndarray, pieces: Array, cells: np.ndarray, places: Array
+) -> tuple[np.ndarray, Array]:
+    shape = len(cells), present.shape[1]
+    columns, entries = np.empty(shape, np.int32), np.empty(shape)
     for i in range(len(cells)):
-        term = weights[i]
-        for order in range(orders):
-            moments[cells[i], order] += term
-            term *= places[i]
-    return moments
+        k, t = cells[i], places[i]
+        for j in range(shape[1]):
+            bend = pieces[k, 2, j] + t * pieces[k, 3, j]
+            entries[i, j] = pieces[k, 0, j] + t * (pieces[k, 1, j] + t * bend)
+            columns[i, j] = present[k, j]
+    return columns, entries
+
+
+@_compiled
+def _lower_normal(columns: np.ndarray, entries: Array, weights: Array, size: int) -> Array:
+    lower = np.zeros((size, size))
+    for i in range(len(entries)):
+        for a in range(entries.shape[1]):
+            row, term = np.uint32(columns[i, a]), weights[i] * entries[i, a]
+            for b in range(a + 1):
+                lower[row, np.uint32(columns[i, b])] += term * entries[i, b]
+    return lower

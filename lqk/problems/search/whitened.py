@@ -24,6 +24,8 @@ from .policy import Policies, Policy, stack
 from .spaces import Space
 
 PASSES_PER_STEP = 80
+Slot = tuple[int, int]
+"""An agent, and a component of its action."""
 
 
 @dataclass
@@ -36,6 +38,11 @@ class Meter:
     iterations: int = 0
     steps: int = 0
     refused: int = 0
+
+    def play(self, team: Team, policies: Policies) -> Pass:
+        """One counted pass."""
+        self.count_pass(team, policies)
+        return team.play(policies)
 
     def count_pass(self, team: Team, readers: Policies) -> None:
         """Note a pass over the team's draws in which the policies `readers` were evaluated."""
@@ -110,20 +117,21 @@ class _Action(NamedTuple):
         return self.policy.complete(points, learned)
 
 
-def slots(policies: Policies) -> list[tuple[int, int]]:
-    """Each (agent, component), last agent first, since an action is judged by the replies to it."""
+def slots(policies: Policies) -> list[Slot]:
+    """All of them, last agent first, since an action is judged by the replies to it."""
     agents = reversed(list(enumerate(policies)))
     return [(k, c) for k, policy in agents for c in range(policy.agent.size)]
 
 
 class Split(Objective):
-    """The team, as a cost of the functions `starts`, one for each of `slots(policies)`."""
+    """The team, as a cost of the functions `starts`, each of which moves one slot."""
 
     def __init__(
-        self, team: Team, policies: Policies, starts: tuple[Function, ...], meter: Meter
+        self, team: Team, policies: Policies, starts: dict[Slot, Function], meter: Meter
     ) -> None:
-        self.team, self.policies, self.starts, self.meter = team, policies, starts, meter
-        self.slots, self.weights, self.allowance = slots(policies), team.weights, PASSES_PER_STEP
+        self.team, self.policies, self.meter = team, policies, meter
+        self.slots, self.starts = list(starts), tuple(starts.values())
+        self.weights, self.allowance = team.weights, PASSES_PER_STEP
         self.penalties = tuple(team.penalties[k] for k, _ in self.slots)
 
     def block(self, iterate: Iterate, index: int) -> Block:
@@ -157,7 +165,7 @@ class Split(Objective):
         actions = [_Action([], policy) for policy in self.policies]
         for (agent, _), function in zip(self.slots, functions, strict=True):
             actions[agent].components.append(function)
-        return actions
+        return [action if action.components else action.policy for action in actions]
 
     def _split(self, whole: Pass) -> Pass:
         points = tuple(whole.points[k] for k, _ in self.slots)

@@ -41,7 +41,7 @@ class CheckedFunction:
     def _together(self, points: Array) -> Array | None:
         """The values from one call, or None if the function is not fit for arrays."""
         try:
-            returned = np.asarray(self.function(points.copy()))
+            returned = np.asanyarray(self.function(points.copy()))
         except Exception:  # a real fault shows again at a single point
             return None
         if returned.ndim == 0:  # a constant, or a sum or maximum over all the points
@@ -64,18 +64,23 @@ class CheckedFunction:
         returned = []
         for point in points:
             try:
-                returned.append(self.function(point))
+                value = self.function(point)
             except Exception as error:
                 raise InputError(
                     f"{self.name}({point:.6g}) raised {type(error).__name__}: {error}"
                 ) from error
+            # Copied at once, since a function may fill and return the same buffer every time.
+            returned.append(value if isinstance(value, float) else self._array(value))
         return self._numbers(returned, len(points))
 
     def _numbers(self, returned: Any, size: int) -> Array:
-        values = checks.array(f"what {self.name} returns", returned, allow_nan=True, allow_inf=True)
+        values = self._array(returned)
         if values.shape not in {(size,), (size, 1)}:
             raise InputError(
                 f"{self.name} must return one value for each point: "
                 f"expected shape {(size,)}, received {values.shape}"
             )
         return values.ravel()
+
+    def _array(self, returned: Any) -> Array:
+        return checks.array(f"what {self.name} returns", returned, allow_nan=True, allow_inf=True)

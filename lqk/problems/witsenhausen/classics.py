@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lqk import checks
+from .setting import checked_setting
 
 
 class BestAffine(NamedTuple):
@@ -25,7 +25,7 @@ def best_affine(k: float = 0.2, sigma: float = 5.0) -> BestAffine:
     >>> round(best_affine(k=0.2, sigma=5).cost, 12)
     0.96
     """
-    k, sigma = checks.positive("k", k), checks.positive("sigma", sigma)
+    k, sigma = checked_setting(k, sigma)
     # The cost is k² (σ - t)² + t² / (1 + t²), where t is the standard deviation of mu1.
     t = np.polynomial.Polynomial([0, 1])
     stationary = (k**2 * (t - sigma) * (1 + t**2) ** 2 + t).roots().real
@@ -43,7 +43,7 @@ def lower_bound(k: float = 0.2, sigma: float = 5.0) -> float:
     >>> round(lower_bound(k=0.2, sigma=5), 6)
     0.037081
     """
-    k, sigma = checks.positive("k", k), checks.positive("sigma", sigma)
+    k, sigma = checked_setting(k, sigma)
     # Every γ in (0, 1) gives a bound, so the largest on a grid is one too.
     gamma = 1 / (1 + np.exp(np.linspace(-20, 20, 100_001)))
     root = np.sqrt((1 - gamma) / (gamma * (1 + k**2 * gamma)))

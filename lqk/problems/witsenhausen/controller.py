@@ -17,6 +17,7 @@ from .callables import CheckedFunction
 from .classics import best_affine
 from .scoring import Score, score
 from .search import read_treads, refine, search
+from .setting import checked_setting
 from .treads import Treads
 
 K_RANGE = (1e-3, 10.0)
@@ -99,7 +100,7 @@ def solve(k: float = 0.2, sigma: float = 5.0, dim: int = 1) -> Controller:
     0.16692231
     """
     dim = checks.count("dim", dim, most=2)
-    k, sigma = _setting(k, sigma, dim)
+    k, sigma = checked_setting(k, sigma, K_RANGE, SIGMA_RANGES[dim])
     affine = best_affine(k, sigma)
     linear = Gain(affine.gain), Gain(affine.estimator)
     # The scalar cost of a controller is also its cost per dimension, applied to each coordinate.
@@ -134,7 +135,7 @@ def polish(mu1: Callable[[Array], Any], k: float = 0.2, sigma: float = 5.0) -> C
     -------
     Controller
     """
-    k, sigma = _setting(k, sigma, 1)
+    k, sigma = checked_setting(k, sigma, K_RANGE, SIGMA_RANGES[1])
     treads = read_treads(CheckedFunction("mu1", mu1, 20 * sigma + 20), sigma)
     return _controller(refine(treads, k, sigma).treads, k, sigma, 1)
 
@@ -166,11 +167,3 @@ class ConditionalMean:
 def _controller(treads: Treads, k: float, sigma: float, dim: int) -> Controller:
     pair = treads, ConditionalMean(treads, sigma)
     return Controller(pair, score(*pair, k, sigma), k, sigma, dim, "treads")
-
-
-def _setting(k: float, sigma: float, dim: int) -> tuple[float, float]:
-    k, sigma = checks.positive("k", k), checks.positive("sigma", sigma)
-    for name, value, (low, high) in (("k", k, K_RANGE), ("sigma", sigma, SIGMA_RANGES[dim])):
-        if not low <= value <= high:
-            raise InputError(f"{name} must be from {low:g} to {high:g}; received {value:g}")
-    return k, sigma

@@ -14,6 +14,7 @@ from lqk.checks import Array, InputError
 from .blur import REACH, Blur
 from .callables import CheckedFunction, Function
 from .panels import EPS, Panels, resolve, subdivide
+from .setting import checked_setting
 
 DEVIATIONS = 10  # x is integrated over this many standard deviations on each side
 PROBE_PANELS = 500  # the first look at each function, before any refinement
@@ -91,7 +92,7 @@ def score(
     >>> round(score(lambda x: 5 * np.sign(x), lambda y: 5 * np.tanh(5 * y)).total, 10)
     0.4042531989
     """
-    k, sigma = checks.positive("k", k, or_zero=True), checks.positive("sigma", sigma)
+    k, sigma = checked_setting(k, sigma, k_may_be_zero=True)
     if checks.count("dim", dim, most=2) == 2:
         from .plane_scoring import score_plane
 

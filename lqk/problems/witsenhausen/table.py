@@ -16,6 +16,7 @@ from lqk.checks import Array, InputError
 from .callables import CheckedFunction, Function
 from .panels import Panels
 from .scoring import MOST_BREAKPOINTS, resolve_stages, score
+from .setting import checked_setting
 
 AGREEMENT = 2e-10
 
@@ -56,6 +57,7 @@ def write_table(
     target = Path(path).resolve()
     if not target.parent.is_dir():
         raise InputError(f"cannot write {path}: there is no folder {target.parent}")
+    k, sigma = checked_setting(k, sigma, k_may_be_zero=True)
     expected = score(mu1, mu2, k, sigma).total
     stages = resolve_stages(mu1, mu2, k, sigma, np.empty(0))
     given = {"mu1": mu1} if mu2 is None else {"mu1": mu1, "mu2": mu2}

@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...checks import Array, InputError, array, count, positive
+from ...checks import Array, InputError, array, count
 from ...descent.objective import MAX_POINTS
 from ...rkhs import Centers, Kernel, even_centers, identity
-from ..team import Agent, Team
+from ..agent import Agent, as_centers
+from ..team import Team
+from .setting import checked_setting
 
 
 def ripple(x: Array) -> Array:
@@ -40,7 +42,7 @@ class WitsenhausenTeam(Team):
         """The expected cost of the pair (mu1, mu2), from `score`."""
         from .scoring import score
 
-        mu1, mu2 = functions
+        mu1, mu2 = (each.policy for each in self.checked(functions))
         return score(mu1, mu2, self.k, self.sigma).total
 
 
@@ -77,9 +79,9 @@ def problem(
         on a wider interval if the samples need it.
     kernel : Kernel, default Gaussian(1.0)
     """
-    k, sigma, (first, second) = positive("k", k), positive("sigma", sigma), _offsets(start)
+    (k, sigma), (first, second) = checked_setting(k, sigma), _offsets(start)
     x, eta = _draw(sigma, n_mc, seed) if samples is None else _check(samples)
-    if centers is not None and np.ndim(centers) == 0:
+    if isinstance(centers := as_centers(centers), int):
         reach = max(5 * sigma, np.abs(x).max() + np.abs(eta).max() + 2)
         centers = even_centers(centers, -reach, reach)
     agents = [
@@ -101,7 +103,7 @@ def model(k: float = 0.2, sigma: float = 5.0, start: str = "ripple") -> Witsenha
     """
     from scipy.stats import norm
 
-    k, sigma, (first, second) = positive("k", k), positive("sigma", sigma), _offsets(start)
+    (k, sigma), (first, second) = checked_setting(k, sigma), _offsets(start)
     agents = [
         Agent("u1", observes=lambda s: s.x, offset=first),
         Agent("u2", observes=lambda s: s.u1, noise=norm(0, 1), offset=second),

@@ -9,8 +9,8 @@ import numpy as np
 from scipy.special import ndtri
 from scipy.stats import qmc
 
-from ...checks import Array, InputError
-from ..team import Team
+from ..checks import Array, InputError
+from .team import Team
 
 MIN_ROWS = 20
 HELD_OUT_SHARE = 0.15  # of a user's rows, once to choose by and once more to report on
@@ -61,19 +61,25 @@ class Sampler:
         """The team on the user's rows for training and for choosing, together."""
         return self._sample(size, self._pool, self.rng)[0]
 
-    def folds(self, count: int, size: int) -> Iterator[tuple[Team, Team]]:
-        """Those rows without each of `count` parts, and that part."""
+    def folds(self, count: int, size: int) -> Iterator[tuple[Team, Team, int]]:
+        """Those rows without each of `count` parts, that part, and how many rows it has."""
+        size = max(size, len(self._pool))
         for part in np.array_split(self._pool, count):
             rest = np.setdiff1d(self._pool, part, assume_unique=True)
-            yield self._sample(size, rest, self.rng)[0], self._sample(size, part, self.rng)[0]
+            training, held_out = (self._sample(size, rows, self.rng)[0] for rows in (rest, part))
+            yield training, held_out, len(part)
 
-    def fresh(self, draws: int = FRESH_SIZE) -> Iterator[tuple[Team, float]]:
-        """Independent replicates, neither trained on nor chosen by, and the weight of each."""
+    def fresh(self, draws: int = FRESH_SIZE, unseen: bool = False) -> Iterator[tuple[Team, float]]:
+        """Independent replicates, neither trained on nor chosen by, and the weight of each.
+
+        If all of a user's rows are `unseen`, they are all used.
+        """
         rows, size = self.rows[2], math.ceil(draws / REPLICATES)
         if rows is None:
             for _ in range(REPLICATES):
                 yield self._sample(size, None, self.fresh_rng)
             return
+        rows = np.r_[rows, self._pool] if unseen else rows
         for part in np.array_split(rows, min(REPLICATES, len(rows))):
             yield self._sample(max(len(part), size), part, self.fresh_rng)
 
