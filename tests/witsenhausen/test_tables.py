@@ -96,6 +96,8 @@ def test_a_second_stage_is_used(tmp_path, text):
         ("state, control\n" + ROWS, "headings state, control are not known"),
         ("-inf -5\n0 -5\n0 5\n60 5\n", "line 1: x is '-inf'"),
         ("x\tmu1\n-1,000\t-5\n1,000\t5\n", "line 2: .* decimals or thousands"),
+        ("x;mu1\n-9,75;-5\n1.200,5;5\n", "same decimal mark, and no thousands"),
+        ('x,mu1\n-9.75,-5\n"1,200.5",5\n', "line 3: .* no thousands"),
         (NAMED[::-1].to_csv(header=False), "row number"),
         (NAMED.T.to_csv(header=False, index=False), "transpose"),
         pytest.param(("1," * 5000 + "\n") * 2, "transpose", id="long rows"),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -79,5 +80,8 @@ def _numbers(column: pd.Series) -> Array:
     bad = ~np.isfinite(pd.to_numeric(column, errors="coerce").to_numpy(float))
     if bad.any():
         line = column.index[bad][0]
-        raise InputError(f"line {line}: {column.name} is {column[line]!r}, not a finite number")
+        fault = f"line {line}: {column.name} is {column[line]!r}, not a finite number"
+        if re.search(r"\d[,'\s]\d|\.\d{3}\.", column[line]):
+            fault += "; save every number with the same decimal mark, and no thousands separator"
+        raise InputError(fault)
     return column.to_numpy(object).astype(float)  # to the last bit, which `to_numeric` is not
