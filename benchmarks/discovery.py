@@ -35,6 +35,11 @@ def selected(name: str, patterns: Sequence[str]) -> bool:
     return not patterns or any(fnmatchcase(name, f"{pattern}*") for pattern in patterns)
 
 
+def unmatched(patterns: Sequence[str], names: Sequence[str]) -> list[str]:
+    """Return the patterns that select none of the names, as a misspelt one does."""
+    return [p for p in patterns if not any(selected(name, [p]) for name in names)]
+
+
 def areas(package: str, patterns: Sequence[str] = ()) -> list[str]:
     """List the area files of a package that the patterns can select, importing none of them."""
     modules = pkgutil.iter_modules(importlib.import_module(package).__path__)

@@ -9,7 +9,7 @@ from time import perf_counter
 from timeit import Timer
 from typing import Any
 
-from benchmarks.workloads import Workload
+from benchmarks.workloads import Case, Workload
 
 # Python's own small objects move the allocation peak by a few kilobytes from run to run.
 MEMORY_NOISE = 16_000
@@ -31,10 +31,8 @@ def allocated(call: Callable[[], Any]) -> tuple[Any, int]:
         tracemalloc.stop()
 
 
-def figures(workload: Workload, size: int) -> dict[str, float]:
-    """Return what does not depend on the machine's load: errors, counts and ``bytes``."""
-    case = workload.setup(size)
-    case.call()
+def figures(workload: Workload, case: Case) -> dict[str, float]:
+    """Return what does not depend on load, for a warm case: errors, counts and ``bytes``."""
     result, peak = allocated(case.call)
     return {**workload.figures(case, result), "bytes": peak}
 

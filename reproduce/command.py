@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -42,6 +42,7 @@ _INTRODUCTION = (
     "to optimal control. Each section gives its settings, the command that repeats it, and claims "
     "that this run checked."
 )
+_CRASH = Claim.at_most("The experiment runs without an error", 1, 0, general=True)
 _COLUMNS = "experiment claim measured expected passed relation tolerance verdict note".split()  # noqa: SIM905
 
 
@@ -61,7 +62,8 @@ def main(args: Sequence[str]) -> int:
             section = _section(experiment, result, sections)
             sections.append(section)
             tables |= dict(zip(section.data, result.outcome.tables.values(), strict=True))
-            rows += _verdicts(experiment, result)
+            for claim in [_CRASH] if result.error else result.outcome.claims:
+                rows.append(claim.row(experiment.name, experiment.changed))
         claims = pd.DataFrame(rows, columns=_COLUMNS).astype({"passed": "boolean"})
         report = spec.Report(_TITLE, sections, notes=[_INTRODUCTION], command=arguments.shell())
         facts = manifest(
@@ -81,24 +83,6 @@ def main(args: Sequence[str]) -> int:
     print(f"Claims: {summary} ({time.perf_counter() - start:.0f} s)")
     print(job.output_dir / "index.html")
     return int(bool(count["failed"] or undrawn))
-
-
-def _verdicts(experiment: Experiment, result: Finished) -> Iterator[dict[str, Any]]:
-    crash = Claim.at_most("The experiment runs without an error", 1, 0, general=True)
-    for claim in [crash] if result.error else result.outcome.claims:
-        voided = claim.voided_by(experiment.changed)
-        names = dict.fromkeys(path.removesuffix("._target_") for path in voided)
-        yield {
-            "experiment": experiment.name,
-            "claim": claim.text,
-            "measured": claim.measured,
-            "expected": claim.expected,
-            "passed": None if voided else claim.holds,
-            "relation": claim.relation,
-            "tolerance": claim.tolerance,
-            "verdict": "not applied" if voided else "passed" if claim.holds else "failed",
-            "note": f"Stated for the default {', '.join(names)}." if voided else "",
-        }
 
 
 def _section(

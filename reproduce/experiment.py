@@ -6,7 +6,7 @@ import json
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Literal, TypedDict, Unpack
+from typing import Any, Literal, TypedDict, Unpack
 
 import pandas as pd
 
@@ -111,6 +111,21 @@ class Claim:
         free = [self.despite] if isinstance(self.despite, str) else self.despite
         tied = [path for path in changed if not any(f".{name}." in f".{path}." for name in free)]
         return [] if self.general else tied
+
+    def row(self, experiment: str, changed: Iterable[str] = ()) -> dict[str, Any]:
+        """Return the claim's row of claims.csv, in a run that changed these settings."""
+        voided = dict.fromkeys(path.removesuffix("._target_") for path in self.voided_by(changed))
+        return {
+            "experiment": experiment,
+            "claim": self.text,
+            "measured": self.measured,
+            "expected": self.expected,
+            "passed": None if voided else self.holds,
+            "relation": self.relation,
+            "tolerance": self.tolerance,
+            "verdict": "not applied" if voided else "passed" if self.holds else "failed",
+            "note": f"Stated for the default {', '.join(voided)}." if voided else "",
+        }
 
 
 @dataclass(frozen=True, kw_only=True)

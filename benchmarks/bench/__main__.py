@@ -6,8 +6,11 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+from benchmarks import discovery
 from benchmarks.bench import report, running
 from benchmarks.machine import ROOT
+from benchmarks.probe import Crash
+from benchmarks.regress.builds import BuildError
 from benchmarks.workloads import Workload, find_workloads
 from lqk.checks import InputError
 from lqk.reports.publish import publishing
@@ -27,8 +30,8 @@ def main() -> int:
     parser.add_argument("--output-dir", type=Path, default=ROOT / "outputs" / "bench")
     args = parser.parse_args()
     workloads = find_workloads(args.only)
-    if not workloads:
-        parser.error(f"no workload matches {args.only}")
+    if missing := discovery.unmatched(args.only, [workload.name for workload in workloads]):
+        parser.error(f"no workload matches {missing}")
     if args.quick:
         workloads = [shortened(workload) for workload in workloads]
     command = shlex.join(["nox", "-s", "bench", "--", *args.only, *["--quick"] * args.quick])
@@ -36,11 +39,15 @@ def main() -> int:
     try:
         with publishing(args.output_dir) as stage:
             results = running.run_suites(workloads, args.history)
+            running.retime_misses(workloads, results)
             hot, hot_ran = running.run_hot(workloads)
             site = running.publish_history()
             failures = report.write(stage, workloads, results, hot, command.removesuffix(" --"))
     except InputError as error:
         parser.error(str(error))
+    except (BuildError, Crash) as error:
+        print(f"FAILED, so there is no report: {error}", file=sys.stderr)
+        return 1
     for failure in failures + ["a hot routine"] * (not hot_ran):
         print(f"FAILED {failure}", file=sys.stderr)
     print(f"Report: {args.output_dir / 'index.html'}")

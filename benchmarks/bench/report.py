@@ -2,63 +2,43 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-from math import isnan
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from benchmarks.bench import scaling
-from benchmarks.measure import MEMORY_NOISE
+from benchmarks.bench.scaling import series
 from benchmarks.workloads import Workload
 from lqk.reports.folder import Run, write_run
 from lqk.reports.render import render
 from lqk.reports.spec import Figure, Line, Panel, Report, Rule, Section
+from lqk.reproduce.experiment import Claim
 from lqk.reproduce.provenance import manifest
 
 COSTS = {"seconds": "time", "bytes": "memory"}
 ROUTES = {"_exact": "exact", "_centers": "equation (11)"}
 PANELS_A_FIGURE = 12
 INTRODUCTION = (
-    "Time is asv's median for a warm call on one thread. Memory is the most that the call itself "
+    "Time is the least that a warm call took, on one thread. Memory is the most that the call "
     "holds at once, without the interpreter and the compiler. An exponent is fitted to the three "
     "largest sizes. Growth is the largest factor by which ten times the size raises the cost."
 )
 
 
-def _series(results: pd.DataFrame, name: str, figure: str) -> pd.Series:
-    rows = results[(results.workload == name) & (results.figure == figure)]
-    series = rows.set_index("size").value.dropna()
-    return series.clip(lower=MEMORY_NOISE) if figure == "bytes" else series
-
-
-def _at_most(area: str, text: str, measured: float, bound: float) -> dict[str, Any]:
-    passed = measured <= bound
-    return {
-        "experiment": area,
-        "claim": text,
-        "measured": float(measured),
-        "expected": float(bound),
-        "passed": passed,
-        "relation": "≤",
-        "tolerance": 0.0,
-        "verdict": "passed" if passed else "failed",
-        "note": "",
-    }
-
-
-def claims(workloads: Sequence[Workload], results: pd.DataFrame) -> Iterator[dict[str, Any]]:
+def _claims(workloads: Sequence[Workload], results: pd.DataFrame) -> Iterator[Claim]:
     """Check that nothing crashed, and that what is claimed linear is so."""
-    for area, members in groupby(workloads, _area):
-        crashed = results[results.workload.str.startswith(f"{area}.") & results.value.isna()]
-        names = f": {', '.join(crashed.workload.unique())}" if len(crashed) else ""
-        yield _at_most(area, f"Benchmarks that crash{names}", len(crashed), 0)
-        for workload in (member for member in members if member.linear):
-            for figure, cost in COSTS.items():
-                growth, span = scaling.tenfold_growth(_series(results, workload.name, figure))
-                if not isnan(growth):
-                    text = f"{workload.name}: growth of {cost}, worst from {span} {workload.unit}"
-                    yield _at_most(area, text, growth, scaling.TENFOLD_LIMIT)
+    own = results[results.workload.isin([workload.name for workload in workloads])]
+    crashed = own.workload[own.value.isna()]
+    names = f": {', '.join(crashed.unique())}" if len(crashed) else ""
+    yield Claim.at_most(f"Benchmarks that crash{names}", len(crashed), 0)
+    for workload in workloads:
+        for figure, cost in COSTS.items() if workload.linear else ():
+            if growths := scaling.tenfold_growths(series(results, workload.name, figure)):
+                small, large = span = max(growths, key=growths.__getitem__)
+                where = f"worst from {small:,} to {large:,} {workload.unit}"
+                text = f"{workload.name}: growth of {cost}, {where}"
+                yield Claim.at_most(text, growths[span], scaling.TENFOLD_LIMIT)
 
 
 def _area(workload: Workload) -> str:
@@ -66,7 +46,7 @@ def _area(workload: Workload) -> str:
 
 
 def _summary(workload: Workload, results: pd.DataFrame) -> dict[str, Any]:
-    time, memory = (_series(results, workload.name, figure) for figure in COSTS)
+    time, memory = (series(results, workload.name, figure) for figure in COSTS)
     return {
         "workload": workload.name.partition(".")[2],
         "largest size": f"{workload.sizes[-1]:,} {workload.unit}",
@@ -111,7 +91,7 @@ def _routes(workloads: Sequence[Workload], results: pd.DataFrame) -> Iterator[tu
     units = {workload.name: workload.unit for workload in workloads}
     stems = [name.removesuffix("_exact") for name in units if name.endswith("_exact")]
     for stem in (stem for stem in stems if f"{stem}_centers" in units):
-        exact, centers = (_series(results, stem + route, "seconds") for route in ROUTES)
+        exact, centers = (series(results, stem + route, "seconds") for route in ROUTES)
         ratios, unit = (centers / exact).dropna(), units[f"{stem}_exact"]
         if ratios.empty:
             continue
@@ -144,7 +124,10 @@ def write(
     command: str,
 ) -> list[str]:
     """Write and draw the report, and return a line for each failure."""
-    checked = pd.DataFrame(claims(workloads, results))
+    areas = {area: list(members) for area, members in groupby(workloads, _area)}
+    checked = pd.DataFrame(
+        claim.row(area) for area, members in areas.items() for claim in _claims(members, results)
+    )
     tables = {"claims": checked, "measurements": results}
     sections = []
     if routes := list(_routes(workloads, results)):
@@ -156,10 +139,9 @@ def write(
         tables["hot"] = hot
         show = {"hot": "From pytest-benchmark. A name ends with its size"}
         sections.append(Section("hot", "Hot inner routines", part="Overview", show=show))
-    for area, members in groupby(workloads, _area):
-        listed = list(members)
-        tables[area] = pd.DataFrame(_summary(workload, results) for workload in listed)
-        sections.append(_area_section(area, listed))
+    for area, members in areas.items():
+        tables[area] = pd.DataFrame(_summary(workload, results) for workload in members)
+        sections.append(_area_section(area, members))
     report = Report("How lqk scales", sections, notes=[INTRODUCTION], command=command)
     write_run(folder, Run(report, tables, manifest(command)), config="{}\n")
     undrawn = render(folder, folder)

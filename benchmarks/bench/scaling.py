@@ -1,11 +1,20 @@
-"""How a cost grows with size. Each function takes a series of costs indexed by increasing size."""
+"""How a cost grows with size. Costs are a series indexed by increasing size."""
 
 from math import nan
 
 import numpy as np
 import pandas as pd
 
+from benchmarks.measure import MEMORY_NOISE
+
 TENFOLD_LIMIT = 12.0
+
+
+def series(results: pd.DataFrame, name: str, figure: str) -> pd.Series:
+    """Return one figure of one workload by size, without the sizes that crashed."""
+    rows = results[(results.workload == name) & (results.figure == figure)]
+    values = rows.set_index("size").value.dropna()
+    return values.clip(lower=MEMORY_NOISE) if figure == "bytes" else values
 
 
 def exponent(costs: pd.Series) -> float:
@@ -14,19 +23,18 @@ def exponent(costs: pd.Series) -> float:
     return np.polyfit(np.log(last.index), np.log(last), 1)[0] if len(last) > 1 else nan
 
 
-def tenfold_growth(costs: pd.Series) -> tuple[float, str]:
-    """Return the largest factor by which ten times the size raises the cost, and where.
+def tenfold_growths(costs: pd.Series) -> dict[tuple[int, int], float]:
+    """Return the factor by which ten times the size raises the cost, over each span of sizes.
 
     Each size is compared with the next that is at least ten times as large, since noise swamps
-    shorter spans. With no such pair the factor is NaN.
+    shorter spans.
     """
-    growths = []
+    growths = {}
     for small, cost in costs.items():
         if len(later := costs[costs.index >= 10 * small]):
             large = later.index[0]
-            factor = (later[large] / cost) ** (1 / np.log10(large / small))
-            growths.append((float(factor), f"{small:,} to {large:,}"))
-    return max(growths, default=(nan, ""))
+            growths[small, large] = (later[large] / cost) ** (1 / np.log10(large / small))
+    return growths
 
 
 def crossovers(first: pd.Series, second: pd.Series) -> list[float]:

@@ -74,8 +74,10 @@ def main() -> int:
     os.environ.update(ONE_THREAD)
 
     rows = list(run(args.only, CLOCKS[args.clock]))
+    missing = discovery.unmatched(args.only, [row.comparison for row in rows])
     if not rows:
-        parser.error(f"no comparison matches {args.only}")
+        parser.error(f"no comparison matches {missing}")
+    rows += [Row(pattern, "FAILED: no comparison matches") for pattern in missing]
     machine = hardware()
     summary = (
         f"{markdown(rows)}\n\nRatio: the peer's time over ours, by the {args.clock} clock. "

@@ -1,24 +1,25 @@
 """Fail if this tree is less accurate, does more work, takes more memory or is slower than a base.
 
-Exit status: 0 passed, 1 regression, 2 bad usage, 3 failed build or unknown base, 4 crash.
+Exit status: 0 passed, 1 regression, 2 bad usage, 3 failed build or no base, 4 crash.
 """
 
 import argparse
 import sys
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import astuple, replace
+from dataclasses import astuple
 from pathlib import Path
 
 from tabulate import tabulate
 
 from benchmarks import discovery
 from benchmarks.machine import ROOT
-from benchmarks.regress import builds, record, survey
-from benchmarks.regress.probe import Crash, Reading
-from benchmarks.regress.verdicts import CRASHED, REGRESSIONS, Row, judge
+from benchmarks.probe import Crash
+from benchmarks.regress import builds, record
+from benchmarks.regress.comparing import Comparison, compare
+from benchmarks.regress.verdicts import CRASHED, REGRESSIONS, Row
 
-PASSED, REGRESSION, FAILED_BUILD, CRASH = 0, 1, 3, 4
+PASSED, REGRESSION, USAGE, FAILED_BUILD, CRASH = range(5)
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -34,52 +35,10 @@ def parse_arguments() -> argparse.Namespace:
     args = parser.parse_args()
     if args.accept is not None and not args.accept.strip():
         parser.error("--accept needs a reason")
-    if not discovery.areas("benchmarks.workloads", args.only):
-        parser.error(f"no workload matches {args.only}")
+    for pattern in args.only:
+        if not discovery.areas("benchmarks.workloads", [pattern]):
+            parser.error(f"no workload matches {pattern!r}")
     return args
-
-
-def compare(args: argparse.Namespace) -> tuple[str, list[Reading], list[Row]]:
-    """Return a description of the base, this tree's readings, and the table's rows."""
-    current = earlier = record.load()
-    survey.require_import(ROOT, "this tree")
-    against = "the recorded baseline"
-    measured: dict[str, dict[str, float]] = {}
-    if args.base or not args.counts_only:
-        commit = builds.resolve(args.base) if args.base else builds.last_change(record.PATH)
-        against = commit[:8] if args.base else f"{against}, with times from {commit[:8]}"
-        site = builds.build(commit)
-        survey.require_import(site, f"the base {commit[:8]}")
-        earlier = record.parse(builds.file_at(commit, record.PATH))
-        measured = {r.key: r.figures for r in survey.read(site, args.only) if not r.crash}
-    # Where today's workload cannot run on the base, what was recorded there still holds.
-    base = {key: dict(entry.figures) for key, entry in (earlier if args.base else current).items()}
-    if args.base:
-        base |= measured
-
-    readings = survey.read(ROOT, args.only)
-    seconds = {}
-    if not args.counts_only:
-        seconds = survey.times(site, [r for r in readings if r.key in measured and not r.crash])
-
-    rows: list[Row] = []
-    for reading in readings:
-        before = base.pop(reading.key, {})
-        if reading.key in seconds:
-            before["seconds"], now = seconds[reading.key]
-            reading = replace(reading, figures={**reading.figures, "seconds": now})
-        entry = current.get(reading.key, record.Entry())
-        newly_accepted = entry.accepted and entry.accepted != (
-            earlier.get(reading.key, record.Entry()).accepted
-        )
-        rows += judge(reading, before, entry.figures if newly_accepted else None)
-    crashed = {reading.name for reading in readings if reading.crash}
-    rows += [
-        Row(key, "", None, None, "removed")
-        for key in base
-        if discovery.selected(key, args.only) and key.partition(".")[0] not in crashed
-    ]
-    return against, readings, rows
 
 
 def table(rows: Sequence[Row]) -> str:
@@ -91,44 +50,56 @@ def table(rows: Sequence[Row]) -> str:
     return tabulate(cells, headers, tablefmt="github", floatfmt=("", "", ".8g", ".8g", ".2f"))
 
 
-def conclude(
-    args: argparse.Namespace, readings: Sequence[Reading], rows: Sequence[Row]
-) -> tuple[int, str]:
+def conclude(args: argparse.Namespace, found: Comparison) -> tuple[int, str]:
     """Update the record if asked to, and return the exit status with its explanation."""
-    worse = [row for row in rows if row.verdict in REGRESSIONS]
-    if crashed := [row for row in rows if row.verdict == CRASHED]:
-        return CRASH, f"CRASH: some workloads fail in this tree.\n\n{table(crashed + worse)}"
+    worse = [row for row in found.rows if row.verdict in REGRESSIONS]
+    if crashed := [row for row in found.rows if row.verdict == CRASHED]:
+        errors = "".join(f"\n\n{r.key}:\n```\n{r.crash}\n```" for r in found.readings if r.crash)
+        return (
+            CRASH,
+            f"CRASH: some workloads fail in this tree.{errors}\n\n{table(crashed + worse)}",
+        )
+    if missing := discovery.unmatched(args.only, [row.case for row in found.rows]):
+        return USAGE, f"No workload of the gate matches {missing}."
     if worse and not args.accept:
         remedy = 'If this is deliberate, run again with --accept "the reason" and commit.'
         return REGRESSION, f"REGRESSION\n\n{table(worse)}\n\n{remedy}"
     if args.record or args.accept:
-        updated = record.tighten(record.load(), readings, args.only)
+        updated = record.tighten(record.load(), found.readings, args.only)
         cases = {row.case for row in worse}
-        record.save(record.accept(updated, [r for r in readings if r.key in cases], args.accept))
-        return PASSED, f"PASSED. Commit {record.PATH.relative_to(ROOT)} ({len(cases)} accepted)."
-    if not args.base and any(row.verdict != "ok" for row in rows):
+        for reading in found.readings:
+            if (key := reading.key) in cases:
+                updated[key] = updated[key].accept(reading, args.accept, found.slowdowns.get(key))
+        record.save(updated)
+        advice = f"Commit {record.PATH.relative_to(ROOT)} ({len(cases)} accepted)."
+        if args.counts_only:
+            advice += " That commit becomes the base for times, which this run did not check."
+        return PASSED, f"PASSED. {advice}"
+    if not args.base and any(row.verdict != "ok" for row in found.rows):
         return PASSED, "PASSED. Run with --record and commit, to hold later changes to this."
     return PASSED, "PASSED"
 
 
+def gate(args: argparse.Namespace) -> tuple[int, str]:
+    """Return the exit status and the report."""
+    try:
+        current = record.load()
+        if not (current or args.base or args.record or args.accept):
+            raise builds.BuildError("there is no recorded baseline. Make one with --record.")
+        found = compare(current, args.base, args.only, timed=not args.counts_only)
+    except builds.BuildError as error:
+        return FAILED_BUILD, f"FAILED BUILD, so nothing was compared: {error}"
+    except Crash as crash:
+        return CRASH, f"CRASH while timing {crash}"
+    status, conclusion = conclude(args, found)
+    tally = ", ".join(f"{n} {name}" for name, n in Counter(r.verdict for r in found.rows).items())
+    summary = [table(found.rows), f"Against {found.against}: {tally}."] if found.rows else []
+    return status, "\n\n".join([*summary, *found.notes, conclusion])
+
+
 def main() -> int:
     args = parse_arguments()
-    try:
-        against, readings, rows = compare(args)
-    except builds.BuildError as error:
-        status, text = FAILED_BUILD, f"FAILED BUILD, so nothing was compared: {error}"
-    except Crash as crash:
-        status, text = CRASH, f"CRASH while timing:\n{crash}"
-    else:
-        if not rows:
-            print(f"no workload of the gate matches {args.only}", file=sys.stderr)
-            return 2
-        for reading in readings:
-            if reading.crash:
-                print(f"{reading.key}:\n{reading.crash}", file=sys.stderr)
-        status, conclusion = conclude(args, readings, rows)
-        tally = ", ".join(f"{n} {name}" for name, n in Counter(r.verdict for r in rows).items())
-        text = f"{table(rows)}\n\nAgainst {against}: {tally}.\n\n{conclusion}"
+    status, text = gate(args)
     print(text)
     args.output_dir.mkdir(parents=True, exist_ok=True)
     (args.output_dir / "regress.md").write_text(f"{text}\n", encoding="utf-8")

@@ -38,6 +38,11 @@ def last_change(path: Path) -> str:
     return found or resolve("HEAD")
 
 
+def same_library(commit: str) -> bool:
+    """Tell whether the working tree's `lqk` folder is as it was at a commit."""
+    return not run("git", "diff", "--name-only", commit, "--", "lqk", failure="git diff failed")
+
+
 def file_at(commit: str, path: Path) -> str | None:
     """Return a file's text at a commit, or None if it was not there."""
     name = f"{commit}:{path.relative_to(ROOT).as_posix()}"

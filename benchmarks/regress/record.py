@@ -6,11 +6,12 @@ only get worse through `accept`, so comparing with it covers every commit since.
 
 import json
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 
 from benchmarks import discovery
 from benchmarks.machine import ROOT
-from benchmarks.regress.probe import Reading
+from benchmarks.probe import Reading
+from benchmarks.regress.builds import BuildError
 
 PATH = ROOT / "benchmarks" / "baseline.json"
 
@@ -21,13 +22,22 @@ class Entry:
 
     figures: dict[str, float] = field(default_factory=dict)
     accepted: list[str] = field(default_factory=list)
+    slowdown: float = 1.0
+    """The product of the accepted ratios of times, which unlike times suit any machine."""
+
+    def accept(self, reading: Reading, reason: str, slowdown: float | None) -> "Entry":
+        """Take a reading as it is, better or worse, and note why."""
+        return Entry(reading.figures, [*self.accepted, reason], slowdown or self.slowdown)
 
 
 Record = dict[str, Entry]
 
 
 def parse(text: str | None) -> Record:
-    return {key: Entry(**entry) for key, entry in json.loads(text or "{}").items()}
+    try:
+        return {key: Entry(**entry) for key, entry in json.loads(text or "{}").items()}
+    except (ValueError, TypeError, AttributeError) as error:
+        raise BuildError(f"{PATH.relative_to(ROOT)} is damaged: {error}") from None
 
 
 def load() -> Record:
@@ -45,13 +55,5 @@ def tighten(record: Record, readings: Iterable[Reading], patterns: Sequence[str]
     for reading in readings:
         old = record.get(reading.key, Entry())
         best = {name: min(new, old.figures.get(name, new)) for name, new in reading.figures.items()}
-        updated[reading.key] = Entry(best, old.accepted)
+        updated[reading.key] = replace(old, figures=best)
     return updated
-
-
-def accept(record: Record, readings: Iterable[Reading], reason: str) -> Record:
-    """Take the readings as they are, better or worse, and note why."""
-    return record | {
-        reading.key: Entry(reading.figures, [*record.get(reading.key, Entry()).accepted, reason])
-        for reading in readings
-    }

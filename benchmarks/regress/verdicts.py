@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from benchmarks.measure import MEMORY_NOISE
-from benchmarks.regress.probe import Reading
+from benchmarks.probe import Reading
 
 WORK_LIMIT = 1.10
 MEMORY_LIMIT = 1.25
@@ -42,7 +42,7 @@ def worsening(figure: str, base: float, head: float, noise: Mapping[str, float])
 
 
 def judge(
-    reading: Reading, base: Mapping[str, float], accepted: Mapping[str, float] | None = None
+    reading: Reading, base: Mapping[str, float], accepted: Mapping[str, float]
 ) -> Iterator[Row]:
     """Compare a reading with the base's figures, and with those accepted since, if any were."""
     if reading.crash:
@@ -52,10 +52,7 @@ def judge(
         if figure not in base:
             verdict = "new"
         elif regression := worsening(figure, base[figure], head, reading.noise):
-            # Times are not recorded, so an acceptance covers any time.
-            covered = accepted is not None and not worsening(
-                figure, accepted.get(figure, head), head, reading.noise
-            )
+            covered = not worsening(figure, accepted.get(figure, base[figure]), head, reading.noise)
             verdict = "accepted" if covered else regression
         else:
             verdict = "better" if worsening(figure, head, base[figure], reading.noise) else "ok"

@@ -1,7 +1,14 @@
-"""One asv suite for each workload."""
+"""One asv suite for each workload.
+
+asv starts a process for each benchmark at each size. Only two of them run the workload: the one
+for the time, and the one for the peak size, which leaves the tracked figures in a file.
+"""
 
 import inspect
+import json
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -16,51 +23,60 @@ for name in getattr(lqk, "__all__", ()):
     getattr(lqk, name, None)
 
 
+def setup_cache() -> str:
+    """Name the folder that asv lends to one run of all the benchmarks."""
+    return str(Path.cwd())
+
+
 def _suite(workload: Workload) -> type:
-    cases: dict[int, Case] = {}
+    case = cache(workload.setup)  # asv sets up before every sample
 
-    def setup(self: Any, size: int) -> None:
-        if size not in cases:  # asv calls this before every sample
-            workload.setup(workload.sizes[0]).call()  # compile, without raising the peak size
-            cases[size] = workload.setup(size)
+    @cache
+    def warm(size: int) -> Case:
+        case(size).call()
+        return case(size)
 
-    def time_call(self: Any, size: int) -> None:
-        cases[size].call()
+    def figures(folder: str, size: int) -> dict[str, float]:
+        path = Path(folder, f"{workload.suite}-{size}.json")
+        if not path.exists():
+            path.write_text(json.dumps(measure.figures(workload, warm(size))))
+        return json.loads(path.read_text())
 
-    def peakmem_process(self: Any, size: int) -> None:
-        cases[size].call()
+    def method(run: Callable[[str, int], Any], **attributes: Any) -> Callable[..., Any]:
+        def benchmark(self: Any, folder: str, size: int) -> Any:
+            return run(folder, size)
 
-    def track_bytes(self: Any, size: int) -> int:
-        cases[size].call()
-        return measure.allocated(cases[size].call)[1]
+        vars(benchmark).update(attributes)
+        return benchmark
 
-    def tracker(figure: str) -> Callable[[Any, int], float]:
-        return lambda self, size: workload.figures(cases[size], cases[size].call())[figure]
+    def tracker(figure: str, unit: str) -> Callable[..., Any]:
+        return method(lambda folder, size: figures(folder, size)[figure], unit=unit)
 
-    methods: dict[str, Any] = {
-        "time_call": time_call,
-        "peakmem_process": peakmem_process,
-        "track_bytes": track_bytes,
+    def warm_up(folder: str, size: int) -> None:
+        warm(size)
+
+    vars(warm_up)["pretty_source"] = ""
+    methods = {
+        "time_call": method(lambda _, size: case(size).call(), setup=warm_up),
+        "peakmem_process": method(warm_up, teardown=figures),
+        "track_bytes": tracker("bytes", "bytes"),
+        **{f"track_{figure}": tracker(figure, "error") for figure in workload.errors},
+        **{f"track_{figure}": tracker(figure, "count") for figure in workload.counts},
     }
-    track_bytes.__dict__["unit"] = "bytes"
-    for unit, figures in (("error", workload.errors), ("count", workload.counts)):
-        for figure in figures:
-            methods[f"track_{figure}"] = tracker(figure)
-            methods[f"track_{figure}"].unit = unit
     # asv shows this source, and starts a new history when it changes.
     source = inspect.getsource(getattr(workload.setup, "func", workload.setup))
-    for name, method in methods.items():
-        method.pretty_name = f"{workload.name}: {name}"
-        method.pretty_source = source
-    setup.__dict__["pretty_source"] = ""
+    for name, benchmark in methods.items():
+        vars(benchmark).update(pretty_name=f"{workload.name}: {name}", pretty_source=source)
     settings = {
         "params": list(workload.sizes),
         "param_names": [workload.unit],
         "rounds": 1,
-        "repeat": (3, 30, 1.0),  # fewest samples, most samples, seconds
-        "warmup_time": 0.02,
+        "number": 1,
+        "repeat": (1, 30, 0.4),  # fewest samples, most samples, seconds
+        "min_run_count": 1,
+        "warmup_time": 0,
     }
-    return type(workload.suite, (), {**methods, **settings, "setup": setup})
+    return type(workload.suite, (), methods | settings)
 
 
 globals().update({workload.suite: _suite(workload) for workload in find_workloads()})

@@ -20,4 +20,4 @@ def test_a_figure_that_is_declared_but_not_measured_is_an_error():
         return Case(lambda: size)
 
     with pytest.raises(ValueError, match=r"declares \['passes'\] but measures \[\]"):
-        figures(forgetful[0], 1)
+        figures(forgetful[0], forgetful[0].setup(1))

@@ -88,7 +88,25 @@ def test_a_crash_is_a_failure_and_not_a_removal(repo, path, old, new):
     status, output = repo.run("regress", "--counts-only", "--accept", "Not allowed")
     assert status == 4
     assert "1 CRASHED." in output
+    assert "```" in (repo.root / "outputs/regress/regress.md").read_text(encoding="utf-8")
     repo.git("diff", "--exit-code", "benchmarks/baseline.json")
+
+
+def test_a_process_that_dies_is_named_and_spares_the_rest_of_its_area(repo):
+    dying = '@workload(sizes=(1,), gate=(1,), unit="")\ndef dies(size): __import__("os")._exit(0)\n'
+    repo.edit(WORKLOADS, "@workload", dying + "@workload")
+    status, output = repo.run("regress", "--counts-only")
+    assert status == 4
+    assert "1 CRASHED, 3 ok" in output
+    assert "toy.dies[1]:\n```\nthe process died" in output
+
+
+@pytest.mark.parametrize(("text", "reason"), [("", "no recorded"), ("<<<<<<< HEAD", "damaged")])
+def test_a_lost_record_neither_passes_nor_counts_as_a_regression(repo, text, reason):
+    (repo.root / "benchmarks/baseline.json").write_text(text)
+    status, output = repo.run("regress", "--counts-only")
+    assert status == 3
+    assert reason in output
 
 
 def test_a_failed_build_is_not_called_a_regression(repo):
@@ -103,7 +121,7 @@ def test_a_failed_build_is_not_called_a_regression(repo):
 
 @pytest.mark.parametrize("name", ["tyo", "toy.slove"])
 def test_a_misspelt_filter_does_not_pass(repo, name):
-    assert repo.run("regress", "--counts-only", "--only", name)[0] == 2
+    assert repo.run("regress", "--counts-only", "--only", "toy", "--only", name)[0] == 2
 
 
 @pytest.mark.slow
@@ -124,7 +142,30 @@ def test_a_slowdown_against_a_base_fails_until_it_is_accepted(repo):
     repo.edit(LIBRARY, '"passes": 200', '"passes": 300')
     assert "1 MORE WORK" in repo.run("regress", "HEAD~2")[1]
     repo.edit(LIBRARY, "0.02", "0.05")
-    assert "1 SLOWER" in repo.run("regress", "HEAD")[1]
+    for base in ("HEAD", "HEAD~2"):
+        assert "1 SLOWER" in repo.run("regress", base)[1]
+
+
+@pytest.mark.slow
+def test_accepting_more_memory_does_not_accept_a_slowdown(repo):
+    assert "measured against itself" in repo.run("regress")[1]
+    repo.edit(LIBRARY, "100 * size", "200 * size")
+    repo.edit(LIBRARY, "0.01", "0.03")
+    assert repo.run("regress", "--counts-only", "--accept", "A larger buffer")[0] == 0
+    repo.commit()
+    status, output = repo.run("regress", "HEAD~1")
+    assert status == 1
+    assert "1 accepted, 1 SLOWER" in output
+
+
+@pytest.mark.slow
+def test_a_base_that_runs_nothing_does_not_pass(repo):
+    repo.edit(LIBRARY, "time.sleep(0.01)", "1 / 0")
+    repo.commit()
+    repo.git("revert", "--no-edit", "HEAD")
+    status, output = repo.run("regress", "HEAD~1")
+    assert status == 3
+    assert "ZeroDivisionError" in output
 
 
 @pytest.mark.slow

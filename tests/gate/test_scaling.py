@@ -1,10 +1,12 @@
 """The scaling report's arithmetic, on costs whose laws are known."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks.bench import report, scaling
+from benchmarks.bench import report, running, scaling
 from benchmarks.workloads import Case, workload
 from lqk.reports.folder import read_run
 
@@ -14,17 +16,36 @@ SIZES = pd.Series([100, 300, 1_000, 100_000], index=[100, 300, 1_000, 100_000], 
 @pytest.mark.parametrize("power", [0, 1, 1.5, 2])
 def test_a_power_law_gives_its_exponent_and_growth(power):
     assert scaling.exponent(3 * SIZES**power) == pytest.approx(power, abs=1e-12)
-    assert scaling.tenfold_growth(3 * SIZES**power)[0] == pytest.approx(10**power)
+    assert list(scaling.tenfold_growths(3 * SIZES**power).values()) == pytest.approx(
+        [10**power] * 3
+    )
 
 
 def test_one_bad_decade_is_not_averaged_away():
     costs = pd.Series([1, 2, 30, 200], index=[10, 100, 1_000, 10_000])
-    assert scaling.tenfold_growth(costs) == (15, "100 to 1,000")
+    assert scaling.tenfold_growths(costs)[100, 1_000] == 15
 
 
 def test_power_laws_cross_where_they_are_equal():
     assert scaling.crossovers(SIZES**2, 500 * SIZES) == pytest.approx([500])
     assert scaling.crossovers(2 * SIZES, SIZES) == []
+
+
+@pytest.mark.parametrize("true_cost", [10.0, 13.0])
+def test_a_miss_is_timed_again_and_only_noise_is_forgiven(monkeypatch, true_cost):
+    @workload(sizes=(1, 10, 100), gate=(), unit="points", linear=True)
+    def job(size):
+        return Case(lambda: None)
+
+    def interleave(cases, rounds):
+        return [[{10: 1.0, 100: true_cost}[size], 99.0] for _, _, size in cases]
+
+    monkeypatch.setattr(running, "Probe", nullcontext)
+    monkeypatch.setattr(running, "interleave", interleave)
+    seconds = {"size": [1, 10, 100], "value": [0.5, 1.0, 30.0]}
+    results = pd.DataFrame({"workload": job[0].name, "figure": "seconds", **seconds})
+    running.retime_misses(job, results)
+    assert results.value.tolist() == [0.5, 1.0, true_cost]
 
 
 def test_the_report_names_a_crossover_a_false_linear_claim_and_a_crash(tmp_path):

@@ -1,7 +1,7 @@
 """Measure this tree's workloads on any build of lqk, in a process of its own.
 
-asv starts a process for every figure, which numba's start-up makes too slow for a gate. Here one
-process takes all the figures of an area.
+asv starts a process for every figure, which numba's start-up makes too slow for a gate, and it
+cannot take samples of two calls in turn.
 """
 
 import faulthandler
@@ -11,12 +11,12 @@ import sys
 import traceback
 from collections.abc import Callable, Sequence
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, field
+from functools import lru_cache
 from math import isfinite
 from multiprocessing import get_context
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from benchmarks import discovery, measure
 from benchmarks.machine import KEEP_MEMORY, ONE_THREAD
@@ -36,8 +36,8 @@ class Reading:
 
     name: str
     size: int
-    figures: dict[str, float]
-    noise: dict[str, float]
+    figures: dict[str, float] = field(default_factory=dict)
+    noise: dict[str, float] = field(default_factory=dict)
     crash: str = ""
 
     @property
@@ -45,17 +45,28 @@ class Reading:
         return f"{self.name}[{self.size}]"
 
 
-class Probe(ProcessPoolExecutor):
-    """A new process that imports lqk from the folder `site`."""
+class Probe:
+    """A new process that imports lqk from the folder `site`. If it dies, another takes over."""
 
     def __init__(self, site: Path) -> None:
         os.environ.update(ONE_THREAD | KEEP_MEMORY)  # for the new process to inherit
-        super().__init__(1, get_context("spawn"), initializer=_enter, initargs=(str(site),))
+        self.site = site
+        self._start()
+
+    def _start(self) -> None:
+        self._pool = ProcessPoolExecutor(1, get_context("spawn"), _enter, (str(self.site),))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._pool.shutdown()
 
     def call(self, function: Callable[..., Result], *args: Any) -> Result:
         try:
-            return self.submit(_guarded, function, *args).result()
+            return self._pool.submit(_guarded, function, *args).result()
         except BrokenExecutor:
+            self._start()
             raise Crash(f"the process died, or ran for over {TIMEOUT_SECONDS} s") from None
 
 
@@ -81,20 +92,32 @@ def import_lqk() -> None:
     importlib.import_module("lqk")
 
 
-def read_area(area: str, patterns: Sequence[str]) -> list[Reading]:
-    """Take the figures of an area's workloads at their gate sizes."""
+def gate_cases(area: str, patterns: Sequence[str]) -> list[tuple[str, int]]:
+    """List the name and size of each of an area's cases in the gate."""
     workloads = discovery.load("benchmarks.workloads", area, Workload, patterns)
-    return [_read(workload, size) for workload in workloads for size in workload.gate]
+    return [(workload.name, size) for workload in workloads for size in workload.gate]
 
 
-def _read(workload: Workload, size: int) -> Reading:
-    try:
-        figures = measure.figures(workload, size)
-        if not all(map(isfinite, figures.values())):
-            raise ValueError(f"a figure is not finite: {figures}")
-    except Exception:
-        return Reading(workload.name, size, {}, {}, crash=traceback.format_exc())
-    return Reading(workload.name, size, figures, dict(workload.errors))
+def read(name: str, size: int) -> Reading:
+    """Take the figures that do not depend on load."""
+    workload = _workload(name)
+    case = workload.setup(size)
+    case.call()
+    figures = measure.figures(workload, case)
+    if not all(map(isfinite, figures.values())):
+        raise ValueError(f"a figure is not finite: {figures}")
+    return Reading(name, size, figures, dict(workload.errors))
+
+
+def interleave(cases: Sequence[tuple[Probe, str, int]], rounds: int) -> list[list[float]]:
+    """Sample each case's warm time in turn, so that a drift in the machine reaches all alike."""
+    samples: list[list[float]] = [[] for _ in cases]
+    turns = list(zip(cases, samples, strict=True))
+    for _ in range(rounds):
+        for (probe, name, size), seconds in turns:
+            seconds.append(probe.call(sample, name, size))
+        turns.reverse()
+    return samples
 
 
 def sample(name: str, size: int) -> float:
@@ -102,7 +125,10 @@ def sample(name: str, size: int) -> float:
     return _sampler(name, size)()
 
 
-@cache
+@lru_cache(8)
 def _sampler(name: str, size: int) -> Callable[[], float]:
-    (workload,) = (found for found in find_workloads([name]) if found.name == name)
-    return measure.sampler(workload.setup(size).call)
+    return measure.sampler(_workload(name).setup(size).call)
+
+
+def _workload(name: str) -> Workload:
+    return next(found for found in find_workloads([name]) if found.name == name)
