@@ -14,6 +14,7 @@ import matplotlib as mpl
 import numpy as np
 import pandas as pd
 import seaborn as sns
+from fontTools import subset
 from matplotlib import ticker
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
@@ -22,6 +23,7 @@ from matplotlib.transforms import offset_copy
 from . import spec
 from .layers import PALETTE, Canvas, draw_layer, draw_rule, power_of_ten
 
+_DPI = 160
 # Without dates, the same tables give the same bytes.
 _METADATA: dict[str, dict[str, Any]] = {
     "png": {},
@@ -174,20 +176,40 @@ def files(figure: spec.Figure, tables: Mapping[str, pd.DataFrame]) -> dict[str, 
     """Return the figure as PNG, SVG and PDF, by extension."""
     drawn = draw(figure, tables)
     result = {}
-    with theme():
-        # Lay out once, not once a format: it costs more than the drawing.
-        engine = drawn.get_layout_engine()
-        assert engine is not None
-        drawn.set_dpi(160)  # as saved, or long labels lose their first letter
-        engine.execute(drawn)
-        for ax in drawn.axes:
-            if (legend := ax.get_legend()) is not None:
-                corner = ax.transAxes.inverted().transform(legend.get_window_extent().p0)
-                legend.set_bbox_to_anchor(None)
-                legend.set_loc((float(corner[0]), float(corner[1])))
-        drawn.set_layout_engine(None)
+    with theme(), _lean_fonts():
+        drawn.set_dpi(_DPI)  # as saved, or long labels lose their first letter
+        _pin_layout(drawn)
         for extension, metadata in _METADATA.items():
             buffer = io.BytesIO()
-            drawn.savefig(buffer, format=extension, dpi=160, metadata=metadata)
+            drawn.savefig(buffer, format=extension, dpi=_DPI, metadata=metadata)
             result[extension] = buffer.getvalue()
     return result
+
+
+def _pin_layout(drawn: Figure) -> None:
+    """Lay out once, not once a format: it costs more than the drawing."""
+    engine = drawn.get_layout_engine()
+    assert engine is not None
+    engine.execute(drawn)
+    drawn.set_layout_engine(None)
+    for ax in drawn.axes:
+        if (legend := ax.get_legend()) is not None:
+            corner = ax.transAxes.inverted().transform(legend.get_window_extent().p0)
+            legend.set_bbox_to_anchor(None)
+            legend.set_loc((float(corner[0]), float(corner[1])))
+
+
+@contextmanager
+def _lean_fonts() -> Iterator[None]:
+    """Leave a font's typesetting tables out of a PDF.
+
+    No reader uses them, and trimming them to the figure's letters takes a fifth of the time.
+    """
+    usual = subset.Options
+    subset.Options = lambda **options: usual(
+        **options, drop_tables=[*usual().drop_tables, "GPOS", "GSUB", "GDEF", "MATH", "kern"]
+    )
+    try:
+        yield
+    finally:
+        subset.Options = usual

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -32,6 +34,15 @@ class Run:
     report: spec.Report
     tables: Mapping[str, pd.DataFrame]
     manifest: Mapping[str, Any]
+
+
+def digest(path: str | Path) -> str | None:
+    """Return the hash of a file's content, or None if there is no such file to read."""
+    with suppress(OSError):
+        if Path(path).is_file():
+            with Path(path).open("rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()
+    return None
 
 
 def write_json(path: Path, value: object) -> None:

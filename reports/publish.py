@@ -7,7 +7,6 @@ file's hash: a file is lqk's to replace only while its hash still matches.
 
 from __future__ import annotations
 
-import hashlib
 import itertools
 import shutil
 import sys
@@ -19,7 +18,7 @@ from filelock import FileLock, Timeout
 
 from lqk.checks import InputError
 
-from .folder import MANIFEST, read_manifest, require_manifest, write_json
+from .folder import MANIFEST, digest, read_manifest, require_manifest, write_json
 
 _OUR_NAMES = (MANIFEST, "index.html", "report.json", "config.yaml", "claims.csv", "results.csv")
 
@@ -47,7 +46,7 @@ def publishing(folder: Path, *, update: bool = False) -> Iterator[Path]:
             yield stage
             manifest = require_manifest(folder if update else stage)
             files = manifest.get("files", {}) if update else {}
-            files |= {name: _hash(stage / name) for name in _files(stage) if name != MANIFEST}
+            files |= {name: digest(stage / name) for name in _files(stage) if name != MANIFEST}
             write_json(stage / MANIFEST, {**manifest, "files": files})
             stage.rename(ready)
             _install(ready, folder)
@@ -88,20 +87,13 @@ def _files(folder: Path) -> list[str]:
     return sorted(p.relative_to(folder).as_posix() for p in folder.rglob("*") if p.is_file())
 
 
-def _hash(path: Path) -> str | None:
-    if path.is_symlink() or not path.is_file():
-        return None
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
 def _install(ready: Path, folder: Path) -> None:
     """Move a committed run into place. Safe to repeat after stopping at any point."""
     if (new := read_manifest(ready)) is not None:
         old = read_manifest(folder) or {}
         old_files = {
-            name: digest
-            for name, digest in old.get("files", {}).items()
+            name: known
+            for name, known in old.get("files", {}).items()
             if not Path(name).anchor and ".." not in Path(name).parts
         }
         arriving = [name for name in _files(ready) if name != MANIFEST]
@@ -114,7 +106,8 @@ def _install(ready: Path, folder: Path) -> None:
                 name, target = target.parent.name, target.parent
             if not (target.exists() or target.is_symlink()):
                 continue
-            if not keep_old and _hash(target) == old_files.get(name, ""):
+            ours = not target.is_symlink() and digest(target) == old_files.get(name, "")
+            if ours and not keep_old:
                 target.unlink()
                 continue
             (kept / name).parent.mkdir(parents=True, exist_ok=True)

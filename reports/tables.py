@@ -6,7 +6,6 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 from pandas.api import types
@@ -27,19 +26,23 @@ def kind_of(column: pd.Series) -> str:
     }.get(types.infer_dtype(column), "text")
 
 
-def _guard(value: Any) -> str:
-    text = "" if value is None or value is pd.NA or value != value else str(value)
+def _guard(text: str) -> str:
     return "'" + text if _FORMULA.match(text) else text
 
 
 def write_table(table: pd.DataFrame, path: Path) -> dict[str, str]:
     """Write CSV, and return the kind of each column, which `read_table` needs."""
-    kinds = {str(name): kind_of(column) for name, column in table.items()}
-    guarded = table.rename(columns=_guard)
-    for name, kind in zip(guarded, kinds.values(), strict=True):
+    kinds, guarded = {}, {}
+    for name, column in table.reset_index(drop=True).items():
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            column = column.astype(object)
+        kind = kind_of(column)
+        if kind == "integer" and not column.dropna().between(-(2**63), 2**63 - 1).all():
+            kind = "text"  # which keeps the digits that Int64 has no room for
         if kind == "text":
-            guarded[name] = guarded[name].astype(object).map(_guard)
-    guarded.to_csv(path, index=False, lineterminator="\r\n")
+            column = column.astype(object).where(column.notna(), "").map(str).map(_guard)
+        kinds[str(name)], guarded[_guard(str(name))] = kind, column
+    pd.DataFrame(guarded).to_csv(path, index=False, lineterminator="\r\n")
     return kinds
 
 
@@ -47,13 +50,14 @@ def read_table(path: Path, kinds: Mapping[str, str]) -> pd.DataFrame:
     """Read what `write_table` wrote, to the last digit. Missing text reads as ""."""
     if not kinds:
         return pd.DataFrame()
+    stored = {_guard(name) or f"Unnamed: {i}": kind for i, (name, kind) in enumerate(kinds.items())}
     table = pd.read_csv(
         path,
-        dtype={_guard(name): _DTYPES.get(kind, str) for name, kind in kinds.items()},
+        dtype={name: _DTYPES.get(kind, str) for name, kind in stored.items()},
         keep_default_na=False,
-        na_values={_guard(name): [""] for name, kind in kinds.items() if kind != "text"},
+        na_values={name: [""] for name, kind in stored.items() if kind != "text"},
         skip_blank_lines=False,
-    ).rename(columns=lambda name: name.removeprefix("'"))
+    )[list(stored)].set_axis(list(kinds), axis=1)
     for name, kind in kinds.items():
         if kind == "text":
             table[name] = table[name].str.removeprefix("'")

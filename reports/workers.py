@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Generator, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
 import joblib
@@ -19,6 +20,13 @@ def default_workers() -> int:
     return int(min(joblib.cpu_count(), _MOST_WORKERS))
 
 
+def one_thread() -> AbstractContextManager[Any]:
+    """Give BLAS one thread within the block."""
+    import scipy.linalg  # noqa: F401 (a limit reaches only the libraries loaded, and SciPy has its own)
+
+    return threadpool_limits(1)
+
+
 def in_parallel(
     function: Callable[..., T], jobs: Sequence[tuple[Any, ...]], workers: int | None = None
 ) -> Generator[T]:
@@ -29,7 +37,7 @@ def in_parallel(
     workers = workers or default_workers()
     if workers == 1 or len(jobs) <= 1:
         for job in jobs:
-            with threadpool_limits(1):
+            with one_thread():
                 result = function(*job)
             yield result
     else:

@@ -1,13 +1,16 @@
 import csv
+import io
 import json
 import re
 import shutil
+import zlib
 from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
 import pytest
+from fontTools.ttLib import TTFont
 
 from lqk.reports import spec
 from lqk.reports.figures import draw, files
@@ -83,6 +86,31 @@ def test_tables_round_trip_and_hold_no_formula(tmp_path):
     assert read.flag.isna().sum() == 1 and read.flag.sum() == n - 2
     with path.open(newline="", encoding="utf-8") as file:
         assert not [row for row in csv.reader(file) if row[0].lstrip().startswith(tuple("=+-@"))]
+
+
+@pytest.mark.parametrize("name", ["x", "", "NA"])
+@pytest.mark.parametrize(
+    "column, expected",
+    [
+        (["None", "nan", "null", "N/A", "1e5", " "], None),
+        ([0.1 + 0.2, 5e-324, 1.7976931348623157e308], None),
+        (pd.array([2**62 + 1, -3], dtype="Int64"), None),
+        (pd.Categorical([1.5, 2.5]), None),
+        (np.array([2**64 - 1], dtype="uint64"), [str(2**64 - 1)]),
+        ([np.zeros(2), None], ["[0. 0.]", ""]),
+    ],
+)
+def test_no_column_loses_a_digit_or_the_run(tmp_path, name, column, expected):
+    path = tmp_path / "table.csv"
+    read = read_table(path, write_table(pd.DataFrame({name: column}), path))
+    assert list(read[name]) == (expected or list(column))
+
+
+def test_a_pdf_embeds_its_font_without_the_typesetting_tables(redrawn):
+    pdf = (redrawn / "figures" / "figure1.pdf").read_bytes()
+    streams = re.findall(rb"/Length1 .*?stream\n(.*?)\nendstream", pdf, re.DOTALL)
+    fonts = [TTFont(io.BytesIO(zlib.decompress(stream))) for stream in streams]
+    assert fonts and all("glyf" in font and "GPOS" not in font for font in fonts)
 
 
 def test_numbers_get_the_digits_that_tell_them_apart():
