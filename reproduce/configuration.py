@@ -11,13 +11,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
+from typing import Any
 
 import hydra
 import yaml
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from lqk.checks import InputError
@@ -41,6 +42,11 @@ def require(group: str, name: object, known: Sequence[str]) -> None:
 def quoted(text: object) -> str:
     """Return any text as a value in Hydra's grammar."""
     return QuotedString(str(text), Quote.single).with_quotes()
+
+
+def resolved(config: DictConfig) -> Any:
+    """Return a configuration as plain data, with its interpolations filled in."""
+    return OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
 
 
 def parse_override(text: str) -> Override:

@@ -8,6 +8,7 @@ import platform
 import re
 import subprocess
 from datetime import UTC, datetime
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -37,6 +38,7 @@ def commit() -> str | None:
     return json.loads(origin or "{}").get("vcs_info", {}).get("commit_id")
 
 
+@cache
 def cpu() -> str:
     """Return the processor's model."""
     linux = Path("/proc/cpuinfo")

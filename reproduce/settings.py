@@ -19,7 +19,7 @@ from lqk import checks
 from lqk.checks import InputError
 from lqk.reports.spec import file_name
 
-from .configuration import Arguments, parse_override, plain_errors, require, suggestion
+from .configuration import Arguments, parse_override, plain_errors, require, resolved, suggestion
 
 # These names mean the same in every experiment, so a bad value is refused before any work.
 SHARED: dict[str, Callable[[str, Any], Any]] = {
@@ -124,13 +124,13 @@ def plan(arguments: Arguments) -> Plan:
                 used[name].append(override.text)
 
     experiments = []
-    resolved = _resolve(config)
+    final = _resolve(config)
     for name in names:
-        before, after = dict(leaves(_own(defaults[name]))), dict(leaves(_own(resolved[name])))
+        before, after = dict(leaves(_own(defaults[name]))), dict(leaves(_own(final[name])))
         changed = {p: before.get(p) for p in before | after if before.get(p) != after.get(p)}
         own = [f"experiment={name}", *used[name], f"output_dir=outputs/{name}"]
         experiments.append(
-            Experiment(name, pages[name], _own(resolved[name]), changed, arguments.shell(own))
+            Experiment(name, pages[name], _own(final[name]), changed, arguments.shell(own))
         )
     output_dir = arguments.output_dir or Path(config.output_dir)
     return Plan(experiments, config.seed, config.workers, output_dir)
@@ -165,7 +165,7 @@ def _compose(arguments: Arguments, names: list[str], swaps: list[str]) -> DictCo
 
 def _resolve(config: DictConfig) -> Any:
     with plain_errors("the configuration"):
-        return OmegaConf.to_container(config.experiments, resolve=True, throw_on_missing=True)
+        return resolved(config.experiments)
 
 
 def _own(experiment: Mapping[str, Any]) -> dict[str, Any]:

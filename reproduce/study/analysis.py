@@ -24,6 +24,7 @@ ROUNDING = 1e-10  # costs that differ by less than this share are equal
 
 _NUMBERS = ["cost", "true_cost", "nit", "nfev", "seconds", "increases"]
 _EXTRAS = ["start_cost", "passes_to_settle"]
+_BY_RATE = ["cost", "true_cost", "increases"]
 _CURVE_POINTS = 80
 _HUGE = 1e300  # stands for infinity, between two of which a quantile would be NaN
 
@@ -126,13 +127,13 @@ def by_rate(study: Study, results: pd.DataFrame) -> pd.DataFrame:
     """Return quantiles over the seeds of how a run ends, at each rate."""
     rows = []
     done = results[results.status != "crashed"]
-    for names, runs in done.groupby(["problem", "solver", "rate"], sort=False):
-        for quantity in ("cost", "true_cost", "increases"):
-            if done[quantity][done.problem == names[0]].count():
-                rows.append(
-                    [*names, quantity, *_bands(study, runs[quantity].astype(float)).values()]
-                )
-        rows.append([*names, "diverged", np.nan, (runs.status != "finished").mean(), np.nan])
+    values = {name: done[name].to_numpy(float, na_value=np.nan) for name in _BY_RATE}
+    known, lost = done.groupby("problem")[_BY_RATE].count(), (done.status != "finished").to_numpy()
+    groups = done.groupby(["problem", "solver", "rate"], sort=False).indices
+    for names, runs in sorted(groups.items(), key=lambda group: group[1][0]):
+        for name in (name for name in _BY_RATE if known.at[names[0], name]):
+            rows.append([*names, name, *_bands(study, values[name][runs]).values()])
+        rows.append([*names, "diverged", np.nan, lost[runs].mean(), np.nan])
     columns = "problem solver rate quantity low median high"
     return pd.DataFrame(rows, columns=columns.split())
 

@@ -11,7 +11,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from .sources import digest, foreign_packages, own_code, whereabouts
+from lqk.reports.folder import digest
+
+from .sources import foreign_packages, own_code, whereabouts
 
 Record = dict[str, Any]
 
@@ -42,7 +44,9 @@ class Store:
     def get(self, names: Iterable[str]) -> dict[str, Record]:
         """Return those of the records that exist, are whole, and whose files have not changed."""
         found, current = {}, cache(digest)
-        for name in names:
+        # Listing the folder makes a network disk forget that a record was once missing.
+        stored = {path.stem for path in self.folder.glob("*.json")}
+        for name in stored.intersection(names):
             try:
                 record = json.loads(self._path(name).read_bytes())
             except (FileNotFoundError, ValueError):

@@ -15,7 +15,8 @@ from pathlib import Path
 from typing import Any
 
 from omegaconf import DictConfig
-from threadpoolctl import threadpool_limits
+
+from lqk.reports.workers import one_thread
 
 from ..provenance import cpu
 from ..running import short_traceback
@@ -57,7 +58,7 @@ class Task:
         foreign = foreign_packages(self.study.recipe(runs[0][0]))
         watch: Any = watching(self.import_paths) if foreign else nullcontext({})
         bench, began, machine, crashed = None, time.perf_counter(), cpu(), 0
-        with watch as files, threadpool_limits(1):
+        with one_thread(), watch as files:
             for run, key in runs:
                 self.marker(key).touch()
                 try:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -17,7 +17,15 @@ from lqk import checks
 from lqk.checks import InputError
 from lqk.reports.workers import default_workers
 
-from ..configuration import Arguments, parse_override, plain_errors, quoted, require, suggestion
+from ..configuration import (
+    Arguments,
+    parse_override,
+    plain_errors,
+    quoted,
+    require,
+    resolved,
+    suggestion,
+)
 from ..settings import SHARED, checked, leaves, matches
 
 MAX_RUNS = 200_000
@@ -75,14 +83,17 @@ class Entry:
 
     label: str
     settings: dict[str, Any]
+    _resolved: dict[tuple[int, float], Any] = field(default_factory=dict, compare=False)
 
     def at(self, seed: int, rate: float = 1.0) -> Any:
         """Return the settings, with `${seed}` and `${rate}` filled in."""
         if "${" not in str(self.settings):
             return self.settings
-        with plain_errors(self.label):
-            config = OmegaConf.create({"seed": seed, "rate": rate, "entry": self.settings})
-            return OmegaConf.to_container(config.entry, resolve=True, throw_on_missing=True)
+        if (seed, rate) not in self._resolved:
+            with plain_errors(self.label):
+                config = OmegaConf.create({"seed": seed, "rate": rate, "entry": self.settings})
+                self._resolved[seed, rate] = resolved(config.entry)
+        return self._resolved[seed, rate]
 
     def uses(self, name: str) -> bool:
         """Whether a setting refers to `${name}`."""
@@ -169,7 +180,7 @@ def plan(arguments: Arguments) -> Study:
 
     config = arguments.compose("compare", [*presets, *launch])
     with plain_errors("the configuration"):
-        chosen: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+        chosen = resolved(config)
     for name, (value, adds) in own.items():
         chosen[name] = [*chosen[name], *value] if adds and name in _LISTS else value
     values = {name: check(name, chosen[name]) for name, check in _SINGLES.items()}
@@ -204,10 +215,13 @@ def _entries(arguments: Arguments, group: str, chosen: Sequence[str]) -> dict[st
     available = arguments.options(group)
     ours = Arguments(arguments.command).options(group)
     words = {"all": [*ours, *available], "yours": [name for name in available if name not in ours]}
-    entries = {}
-    for name in dict.fromkeys(name for word in chosen for name in words.get(word, [word])):
+    names = list(dict.fromkeys(name for word in chosen for name in words.get(word, [word])))
+    for name in names:
         require(group, name, available)
-        node = arguments.compose("compare", [f"+{group}@entry={quoted(name)}"]).get("entry")
+    added = [f"+{group}@entry{place}={quoted(name)}" for place, name in enumerate(names)]
+    config, entries = arguments.compose("compare", added), {}
+    for place, name in enumerate(names):
+        node = config.get(f"entry{place}")
         if not isinstance(node, DictConfig) or not isinstance(node.get("_target_"), str):
             raise InputError(f"{group} {name} has no _target_, the class or function to call")
         settings: Any = OmegaConf.to_container(node)

@@ -21,6 +21,7 @@ from types import ModuleType
 from typing import Any
 
 import lqk
+from lqk.reports.folder import digest
 
 from ..configuration import extend_import_path
 from ..settings import leaves
@@ -29,15 +30,6 @@ Digests = dict[str, str | None]
 
 _LIBRARIES = ("numpy", "scipy", "numba", "llvmlite", "pandas")
 _REPRODUCE = Path(__file__).resolve().parents[1]
-
-
-def digest(path: str | Path) -> str | None:
-    """Return the hash of a file's content, or None if there is no such file."""
-    with suppress(OSError):
-        if Path(path).is_file():
-            with Path(path).open("rb") as file:
-                return hashlib.file_digest(file, "sha256").hexdigest()
-    return None
 
 
 @cache

@@ -11,13 +11,15 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import hydra
-from hydra._internal.callbacks import Callbacks
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.plugins import Plugins
+from hydra.experimental.callback import Callback
 from hydra.plugins.launcher import Launcher
 from hydra.types import HydraContext
+from omegaconf import DictConfig
 
 from lqk.checks import InputError
 
@@ -117,18 +119,20 @@ class Sweep:
             ]
             for (p, s, n), r in rates.items()
         ]
-        with self._launcher(task) as (launcher, at_once):
-            for first in range(0, len(jobs), size := at_once or len(jobs)):
+        with self._launcher(task) as (launcher, config):
+            for first in range(0, len(jobs), size := config.jobs_at_once or len(jobs)):
                 try:
                     returns = launcher.launch(jobs[first : first + size], initial_job_idx=first)
                 except Exception as error:
+                    if config.hydra.launcher._target_.endswith(".SlurmLauncher"):
+                        _wait_for_slurm(self.scratch)
                     return error
                 for returned in returns:
                     returned.return_value  # noqa: B018 (raises a job's own error, such as a full disk)
         return None
 
     @contextmanager
-    def _launcher(self, task: Task) -> Iterator[tuple[Launcher, int | None]]:
+    def _launcher(self, task: Task) -> Iterator[tuple[Launcher, DictConfig]]:
         workers = self.study.workers
         overrides = [
             *self.study.launch,
@@ -140,6 +144,17 @@ class Sweep:
         with hydra.initialize_config_module("lqk.conf", job_name="compare", version_base="1.3"):
             with plain_errors("the launcher"):
                 config = hydra.compose("compare", overrides, return_hydra_config=True)
-                context = HydraContext(GlobalHydra.instance().config_loader(), Callbacks(config))
+                if config.hydra.callbacks:
+                    raise InputError("hydra.callbacks are not run by lqk compare")
+                idle: Any = Callback()
+                context = HydraContext(GlobalHydra.instance().config_loader(), idle)
                 launcher = Plugins.instance().instantiate_launcher(context, task, config)
-            yield launcher, config.jobs_at_once
+            yield launcher, config
+
+
+def _wait_for_slurm(scratch: Path) -> None:
+    """The launcher raises at the first job that died, while the rest are still in the queue."""
+    import submitit
+
+    for path in scratch.rglob("*_submitted.pkl"):
+        submitit.SlurmJob(path.parent, path.name.removesuffix("_submitted.pkl")).wait()

@@ -1,4 +1,5 @@
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -6,6 +7,7 @@ import time
 from pathlib import Path
 
 import pytest
+import submitit
 
 LQK = [sys.executable, "-c", "import sys, lqk.reproduce.cli as c; sys.exit(c.main())"]
 posix = pytest.mark.skipif(os.name != "posix", reason="needs signals")
@@ -30,12 +32,66 @@ def afresh(workspace, *overrides, launcher="basic"):
     return workspace.untimed()
 
 
+@pytest.fixture
+def slurm(tmp_path, monkeypatch):
+    """Put a mock of Slurm on the path, and return the folder that gets its batch scripts."""
+    folder = tmp_path / "slurm"
+    folder.mkdir()
+    for name in ("sbatch", "srun", "sacct"):
+        command = shlex.join([sys.executable, str(Path(__file__).with_name("mock_slurm.py")), name])
+        (folder / name).write_text(f'#!/bin/sh\nexec {command} "$@"\n')
+        (folder / name).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{folder}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("MOCK_SLURM", str(folder))
+    monkeypatch.setattr("submitit.Job._results_timeout_s", 0)  # the wait for a dead job's result
+    yield folder
+    submitit.SlurmJob.watcher.clear()
+
+
 @posix
 def test_joblib_and_submitit_give_equal_results(workspace):
     small = ("rate=0.5", "seed=1", "workers=2")
     local = afresh(workspace, *small, launcher="joblib")
     assert len(workspace.tables["results"]) == 2
     assert afresh(workspace, *small, launcher="submitit_local") == local
+
+
+@posix
+def test_slurm_gets_one_array_and_gives_the_same_results(workspace, slurm):
+    remote = afresh(workspace, "rate=0.5", "hydra.launcher.partition=short", launcher="slurm")
+    assert remote == afresh(workspace, "rate=0.5")
+    (script,) = slurm.glob("*.sh")
+    for option in ("array=0-1%2", "partition=short", "mem=4GB", "cpus-per-task=1", "time=60"):
+        assert f"#SBATCH --{option}\n" in script.read_text(encoding="utf-8")
+
+
+@posix
+@pytest.mark.slow
+def test_slurm_jobs_in_the_queue_are_not_submitted_again_when_one_dies(workspace, slurm):
+    small = ("solver=scaled,gradient_descent", "workers=1")
+    workspace.compare(*small)  # so that the tuning is cached
+    (workspace.root / "die").touch()
+    assert workspace.compare(*small, "seed=1", launcher="slurm") == 1
+    statuses = workspace.tables["results"].status.to_list()
+    assert statuses == ["finished", "crashed", "finished", "finished"]
+    assert len(list(slurm.glob("*.sh"))) == 2  # the array, and the job that died, alone
+
+
+@posix
+def test_a_submission_that_slurm_refuses_gives_its_reason(workspace, slurm, capfd):
+    assert workspace.compare("hydra.launcher.partition=missing", launcher="slurm") == 1
+    assert "invalid partition" in capfd.readouterr().err.splitlines()[-1]
+
+
+def test_a_job_has_one_thread_in_a_blas_that_loads_late():
+    script = (
+        "import threadpoolctl, lqk.reports.workers as w\n"
+        "with w.one_thread():\n"
+        "    import scipy.linalg\n"
+        "    assert {pool['num_threads'] for pool in threadpoolctl.threadpool_info()} <= {1}"
+    )
+    environment = {**os.environ, "OPENBLAS_NUM_THREADS": "2"}
+    subprocess.run([sys.executable, "-c", script], env=environment, check=True)
 
 
 def test_slurm_without_a_cluster_fails_in_a_sentence(workspace, capsys, monkeypatch):
