@@ -7,7 +7,7 @@ import numpy as np
 from ..checks import Array
 from ..rkhs.basis import ArrayMap
 from .block import Root
-from .differences import divided_differences
+from .differences import divided_differences, quotient_slopes
 from .implicit import solve_step
 from .newton import newton
 from .objective import Pass
@@ -18,20 +18,18 @@ class ChainRuleBlock(SeparableBlock):
     """A function with one value at each point."""
 
     def differences(self, moved: Array, evaluation: Pass) -> tuple[Array, float, float]:
-        return divided_differences(
-            self.values, moved, self.losses, evaluation.losses, self.weights, *self.limit
-        )
+        quotients, ends = np.empty(len(moved)), (self.values, moved, self.losses, evaluation.losses)
+        return quotients, *divided_differences(*ends, self.weights, *self.limit, quotients)
 
     def curvature(self, trial: Trial) -> Array:
         limit = self.take_limit()
-        slopes = self.weights * limit.bend
-        if trial.moved is not self.values:
-            moves = trial.moved - self.values
-            # Going on in the move's own direction never crosses into the limit's range.
-            ahead = trial.moved + np.copysign(limit.width, moves)
-            quotients = self.differences(ahead, self.evaluate(ahead))[0]
-            measured = (quotients - trial.quotients) / (ahead - trial.moved)
-            slopes = np.where((abs(moves) >= limit.width) & np.isfinite(measured), measured, slopes)
+        if trial.moved is self.values:
+            return self.weights * limit.bend
+        # Going on in the move's own direction never crosses into the limit's range.
+        ahead = trial.moved + np.copysign(limit.width, trial.moved - self.values)
+        slopes = self.differences(ahead, self.evaluate(ahead))[0]
+        measured = self.values, trial.moved, ahead, trial.quotients
+        quotient_slopes(*measured, self.weights, limit.bend, limit.width, slopes)
         return slopes
 
     def turned_over(self, curvature: Array) -> Array:

@@ -16,6 +16,9 @@ EPS = float(np.finfo(float).eps)
 RELATIVE_WIDTH = 3e-6  # about the cube root of EPS, which balances rounding against truncation
 COLLAPSE = 1e-3  # a loss below this share of its peak counts as having fallen to zero
 
+# Sums may be reordered, so that a loop takes several points at once.
+summing = njit(cache=True, error_model="numpy", fastmath={"reassoc"})
+
 
 class Limit(NamedTuple):
     """Each loss as a parabola: over a move s within `width`, the quotient is `slope + bend * s`."""
@@ -44,9 +47,9 @@ class Stencil:
         self, loss: ArrayMap, values: Array, losses: Array, weights: Array, units: Array | float
     ) -> Limit:
         """Fit the parabolas: two passes a component, and more only when the width must change."""
-        largest = float(np.abs(values if values.ndim == 1 else values / units).max())
-        finest = max(1024 * EPS * largest, 1e-100)
-        self.width = max(self.width or RELATIVE_WIDTH * (largest or 1.0), finest)
+        extent = largest(values, units)
+        finest = max(1024 * EPS * extent, 1e-100)
+        self.width = max(self.width or RELATIVE_WIDTH * (extent or 1.0), finest)
         for _ in range(10):
             width = self.width
             slope, bend, size, steepness, curvature = _fit(
@@ -74,6 +77,12 @@ class Stencil:
         return Limit(slope, bend, width)
 
 
+def largest(values: Array, units: Array | float) -> float:
+    """The largest magnitude among `values`, each component in its own unit."""
+    scaled = values if values.ndim == 1 else values / units
+    return float(max(scaled.max(), -scaled.min()))
+
+
 def nudge(values: Array, component: int, by: float) -> Array:
     """A copy of (N, m) `values`, with one component moved."""
     nudged = values.copy()
@@ -85,29 +94,21 @@ def _fit(
     loss: ArrayMap, values: Array, losses: Array, weights: Array, width: float, units: Array | float
 ) -> tuple[Array, Array, float, float, float]:
     """Slopes and bends, and the weighted sums of the sizes of the losses, slopes and bends."""
+    slope, bend = np.empty(values.shape[::-1]), np.empty(values.shape[::-1])
     if values.ndim == 1:
         above, below = values + width, values - width
-        return _parabolas(values, above, below, losses, loss(above), loss(below), weights)
-    fits, units = [], np.broadcast_to(units, values.shape[1])
+        sampled = values, above, below, losses, loss(above), loss(below)
+        return slope, bend, *_parabolas(*sampled, weights, slope, bend)
+    sums, units = np.empty((3, len(slope))), np.broadcast_to(units, len(slope))
     for a, unit in enumerate(units):
         above, below = nudge(values, a, width * unit), nudge(values, a, -width * unit)
         middle, high, low = (each[:, a].copy() for each in (values, above, below))
-        fits.append(_parabolas(middle, high, low, losses, loss(above), loss(below), weights))
-    slopes, bends, sizes, steepness, curvature = (
-        np.array(part) for part in zip(*fits, strict=True)
-    )
-    return slopes.T, bends.T, sizes[0], (steepness * units).max(), (curvature * units**2).max()
+        sampled = middle, high, low, losses, loss(above), loss(below)
+        sums[:, a] = _parabolas(*sampled, weights, slope[a], bend[a])
+    return slope.T, bend.T, sums[0, 0], (sums[1] * units).max(), (sums[2] * units**2).max()
 
 
-@njit(cache=True, error_model="numpy", fastmath={"reassoc"})
-def _sum_of_magnitudes(weights: Array, terms: Array) -> float:
-    total = 0.0
-    for i in range(len(terms)):
-        total += weights[i] * abs(terms[i])
-    return total
-
-
-@njit(cache=True, error_model="numpy")
+@summing
 def _parabolas(
     values: Array,
     above: Array,
@@ -116,19 +117,30 @@ def _parabolas(
     losses_above: Array,
     losses_below: Array,
     weights: Array,
-) -> tuple[Array, Array, float, float, float]:
-    slope, bend = np.empty(len(values)), np.empty(len(values))
+    slope: Array,
+    bend: Array,
+) -> tuple[float, float, float]:
+    size = steepness = curvature = 0.0
     for i in range(len(values)):
-        # The moves are taken as they were rounded, which keeps a quadratic loss exact.
-        up, down = above[i] - values[i], below[i] - values[i]
-        rising, falling = (losses_above[i] - losses[i]) / up, (losses_below[i] - losses[i]) / down
-        bend[i] = (rising - falling) / (up - down)
-        slope[i] = rising - bend[i] * up
-    size = _sum_of_magnitudes(weights, losses)
-    return slope, bend, size, _sum_of_magnitudes(weights, slope), _sum_of_magnitudes(weights, bend)
+        slope[i], bend[i] = _parabola(
+            above[i] - values[i],  # as it was rounded, which keeps a quadratic loss exact
+            below[i] - values[i],
+            losses_above[i] - losses[i],
+            losses_below[i] - losses[i],
+        )
+        size += weights[i] * abs(losses[i])
+        steepness += weights[i] * abs(slope[i])
+        curvature += weights[i] * abs(bend[i])
+    return size, steepness, curvature
 
 
-@njit(cache=True, error_model="numpy")
+@njit(cache=True, error_model="numpy", fastmath=False)
+def _parabola(up: float, down: float, rise: float, fall: float) -> tuple[float, float]:
+    bend = (rise / up - fall / down) / (up - down)
+    return rise / up - bend * up, bend
+
+
+@summing
 def divided_differences(
     values: Array,
     moved: Array,
@@ -138,28 +150,41 @@ def divided_differences(
     slope: Array,
     bend: Array,
     width: float,
-) -> tuple[Array, float, float]:
-    """Weighted quotients, the norm of their rounding errors, and the size of J's terms."""
-    count = len(values)
-    quotients, errors, sizes = np.empty(count), np.empty(count), np.empty(count)
-    for i in range(count):
+    quotients: Array,
+) -> tuple[float, float]:
+    """Fill in the weighted `quotients`. Return the norm of their rounding errors, and J's size."""
+    errors = sizes = 0.0
+    for i in range(len(values)):
         move = moved[i] - values[i]
-        inverse = 1 / move
+        inverse = 1 / (width if abs(move) < width else move)
         quotient = (moved_losses[i] - losses[i]) * inverse
         # A value is known to its last digit only, and the loss passes that error on.
-        sizes[i] = abs(losses[i]) + abs(moved_losses[i]) + abs(quotient * moved[i])
-        quotients[i], errors[i] = weights[i] * quotient, weights[i] * (sizes[i] * inverse) ** 2
-    if width > 0:
-        for i in range(count):
-            move = moved[i] - values[i]
-            quotient = slope[i] + bend[i] * move
+        size = abs(losses[i]) + abs(moved_losses[i]) + abs(quotient * moved[i])
+        if width > 0:
+            size += abs((quotient - slope[i]) * moved[i])
+            limit = slope[i] + bend[i] * move
             if abs(move) < width:
-                quotients[i] = weights[i] * quotient
-                sizes[i] = 2 * abs(losses[i]) + abs(quotient * moved[i])
-            else:
-                sizes[i] += (
-                    abs((quotients[i] / weights[i] - slope[i]) * moved[i]) if weights[i] else 0
-                )
-            errors[i] = weights[i] * (sizes[i] / max(abs(move), width)) ** 2
-    noise = EPS * math.sqrt(_sum_of_magnitudes(weights, errors))
-    return quotients, noise, _sum_of_magnitudes(weights, sizes) / 2
+                quotient, size = limit, 2 * abs(losses[i]) + abs(limit * moved[i])
+        quotients[i], error = weights[i] * quotient, weights[i] * size * inverse
+        errors += error * error
+        sizes += weights[i] * size
+    return EPS * math.sqrt(errors), sizes / 2
+
+
+@njit(cache=True, error_model="numpy")
+def quotient_slopes(
+    values: Array,
+    moved: Array,
+    ahead: Array,
+    quotients: Array,
+    weights: Array,
+    bend: Array,
+    width: float,
+    following: Array,
+) -> None:
+    """Turn `following`, the quotients at `ahead`, into the slopes of the `quotients` at `moved`."""
+    for i in range(len(values)):
+        slope = (following[i] - quotients[i]) / (ahead[i] - moved[i])
+        usable = (abs(moved[i] - values[i]) >= width) & (abs(slope) < math.inf)
+        limit = weights[i] * bend[i]
+        following[i] = slope if usable else limit

@@ -6,9 +6,11 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
+
 from ..checks import Array
 from .block import Root
-from .differences import COLLAPSE, EPS, NO_LIMIT
+from .differences import COLLAPSE, EPS, NO_LIMIT, summing
 from .separable import SeparableBlock, Trial
 
 NOISE_ALLOWANCE = 32  # times the expected rounding error, before a residual counts against a step
@@ -24,11 +26,8 @@ class Candidate(NamedTuple):
     """The length of the step."""
     error: float
     """rate · |residual|, in the units of the step."""
-
-    @property
-    def along(self) -> float:
-        """|residual · step|, which is the error in identity (9)."""
-        return abs(float(self.residual @ self.trial.step))
+    along: float
+    """|residual · step|, which is the error in identity (9)."""
 
 
 class Equation:
@@ -40,8 +39,8 @@ class Equation:
         # Aim well inside the tolerance, and further still where passes are cheap.
         self.aim = tolerance * min(1e-2, 3e-6 * block.values.size)
 
-    def at(self, step: Array) -> Candidate:
-        candidate = self.judge(self.block.trial(step))
+    def at(self, step: Array, moved: Array | None = None) -> Candidate:
+        candidate = self.judge(self.block.trial(step, moved))
         precise = self.rate * candidate.trial.noise <= self.aim * candidate.norm
         return candidate if precise else self.with_limit(candidate)
 
@@ -54,9 +53,16 @@ class Equation:
         return self.judge(block.differentiate(trial.step, trial.moved, trial.evaluation))
 
     def judge(self, trial: Trial) -> Candidate:
-        residual = trial.step / self.rate + trial.derivative
-        norm, error = math.sqrt(trial.step @ trial.step), math.sqrt(residual @ residual)
-        return Candidate(trial, residual, norm, self.rate * error)
+        residual = np.empty(len(trial.step))
+        return Candidate(
+            trial, residual, *_measure(trial.step, trial.derivative, self.rate, residual)
+        )
+
+    def iterate(self, candidate: Candidate) -> Array:
+        """The step that fixed-point iteration tries next."""
+        step = candidate.residual * (-1 / self.ridge)
+        step += candidate.trial.step
+        return step
 
     def allowance(self, candidate: Candidate) -> float:
         """The error that rounding in the loss could explain."""
@@ -111,9 +117,7 @@ def solve_step(
         candidate = finish(equation, equation.with_limit(candidate))
     trial = candidate.trial
     # Where iteration contracts, its next step is free and nearer the root.
-    memory.forecast.record(
-        trial.step if memory.needs_newton else trial.step - candidate.residual / equation.ridge
-    )
+    memory.forecast.record(trial.step if memory.needs_newton else equation.iterate(candidate))
     residual, size = equation.relative_residual(candidate), equation.size(candidate)
     return Root(block.arrive(trial.step, trial.evaluation), candidate.norm, residual, size)
 
@@ -121,9 +125,27 @@ def solve_step(
 def _fixed_point(equation: Equation, first: Candidate) -> Candidate:
     current = first
     while not equation.is_solved(current):
-        following = equation.at(current.trial.step - current.residual / equation.ridge)
+        following = equation.at(equation.iterate(current))
         if not following.error < 0.2 * current.error and not equation.is_solved(following):
             equation.block.memory.needs_newton = True
             return following if following.error < 0.5 * first.error else first
-        current = following
+        # Newton's method takes two or more passes, and the making of its matrix.
+        contraction, current = following.error / current.error, following
+        passes = 2 + equation.block.design.solver_passes
+        if current.error * min(contraction, 1) ** passes > equation.aim * current.norm:
+            break
     return current
+
+
+@summing
+def _measure(
+    step: Array, derivative: Array, rate: float, residual: Array
+) -> tuple[float, float, float]:
+    """Fill in `residual`, and return a candidate's norm, error and error along the step."""
+    steps = residuals = along = 0.0
+    for j in range(len(step)):
+        residual[j] = step[j] / rate + derivative[j]
+        steps += step[j] * step[j]
+        residuals += residual[j] * residual[j]
+        along += residual[j] * step[j]
+    return math.sqrt(steps), rate * math.sqrt(residuals), abs(along)

@@ -17,6 +17,7 @@ import numpy as np
 
 from ..checks import Array
 from ..rkhs.basis import ArrayMap
+from .differences import largest
 from .implicit import Candidate, Equation
 
 MAX_STEPS = 500
@@ -77,9 +78,12 @@ def _line_search(equation: Equation, start: Candidate, direction: Array) -> tupl
     initial = float(start.residual @ direction)
     low, low_slope, lowest = 0.0, initial, start
     high, high_slope = math.inf, math.nan
-    length = _first_length(equation, start, direction)
+    shift = equation.block.design.values(direction)
+    length = _first_length(equation, start, shift)
     for _ in range(MAX_LINE_SEARCH if initial < 0 else 0):
-        candidate = equation.at(start.trial.step + length * direction)
+        candidate = equation.at(
+            start.trial.step + length * direction, start.trial.moved + length * shift
+        )
         slope = float(candidate.residual @ direction)
         if candidate.error < 0.1 * start.error or 0.7 * initial <= slope <= -0.3 * initial:
             return candidate, True
@@ -97,9 +101,11 @@ def _line_search(equation: Equation, start: Candidate, direction: Array) -> tupl
     return lowest, False
 
 
-def _first_length(equation: Equation, start: Candidate, direction: Array) -> float:
+def _first_length(equation: Equation, start: Candidate, shift: Array) -> float:
     """A move of many times the loss's own scale would leap past the nearest roots."""
     block = equation.block
-    reach = np.abs(block.design.values(direction) / block.design.units).max()
-    so_far = np.abs((start.trial.moved - block.values) / block.design.units).max()
-    return min(1.0, max(so_far, 4 * block.memory.stencil.distance) / reach) if reach > 0 else 1.0
+    reach, safe = largest(shift, block.design.units), 4 * block.memory.stencil.distance
+    if not reach > safe:
+        return 1.0
+    so_far = largest(start.trial.moved - block.values, block.design.units)
+    return min(1.0, max(so_far, safe) / reach)

@@ -19,7 +19,7 @@ from ..rkhs import Basis, Design, Function
 from ..rkhs.basis import ArrayMap
 from ..rkhs.points import same_points
 from .block import Block
-from .differences import EPS, NO_LIMIT, Limit, Stencil
+from .differences import EPS, NO_LIMIT, Limit, Stencil, summing
 from .forecast import Forecast
 from .objective import Iterate, Pass
 
@@ -81,7 +81,10 @@ class SeparableBlock(Block):
 
     def gradient(self) -> Array:
         slopes = (self.take_limit().slope.T * self.weights).T
-        return self._with_penalty(self.design.adjoint(slopes), 0.0)
+        gradient = self.design.adjoint(slopes)
+        if self.penalty:
+            gradient += 2 * self.penalty * self.function.coordinates
+        return gradient
 
     def move(self, step: Array) -> Iterate:
         if np.shape(step) != (size := (self.basis.size,)):
@@ -106,16 +109,16 @@ class SeparableBlock(Block):
         self.take_limit()
         return self.differentiate(np.zeros(self.basis.size), self.values, self.iterate.evaluation)
 
-    def trial(self, step: Array) -> Trial:
-        moved = self.values + self.design.values(step)
+    def trial(self, step: Array, moved: Array | None = None) -> Trial:
+        """One pass. `moved` is the values after `step`, if they are known."""
+        moved = self.values + self.design.values(step) if moved is None else moved
         return self.differentiate(step, moved, self.evaluate(moved))
 
     def differentiate(self, step: Array, moved: Array, evaluation: Pass) -> Trial:
         quotients, noise, size = self.differences(moved, evaluation)
-        derivative = self._with_penalty(self.design.adjoint(quotients), step)
-        noise *= self.design.section_norm
+        derivative, noise = self.design.adjoint(quotients), noise * self.design.section_norm
         if self.penalty:
-            norm = self.function.norm()
+            norm = _add_penalty(derivative, self.penalty, self.function.coordinates, step)
             noise, size = noise + 2 * EPS * self.penalty * norm, size + self.penalty * norm * norm
         return Trial(step, evaluation, moved, quotients, derivative, noise, size)
 
@@ -140,26 +143,30 @@ class SeparableBlock(Block):
             designs[self.index] = points, basis, covering, design
         return covering, design
 
-    def _with_penalty(self, derivative: Array, step: Array | float) -> Array:
-        if self.penalty:
-            derivative += self.penalty * (2 * self.function.coordinates + step)
-        return derivative
-
     def _check_separable(self) -> None:
         """A loss that mixes points would descend to a point that is not stationary."""
         count, rng = len(self.values), np.random.default_rng(0)
         if count == 1:
             return
-        nudged = rng.permutation(count) < count // 2
+        nudged = rng.integers(2, size=count, dtype=bool)
+        nudged[:2] = True, False
         size = float(np.abs(self.values).max()) or 1.0
-        nudges = 1e-2 * size * rng.uniform(0.5, 1, self.values.shape)
+        nudges = rng.uniform(5e-3, 1e-2, self.values.shape).T * size
         for chosen in (nudged, ~nudged):
-            moved = self.values.copy()
-            moved[chosen] += nudges[chosen]
-            changes = np.abs(self.loss(moved) - self.losses)
-            leak = changes[~chosen].max()
+            changes = np.abs(self.loss(self.values + (nudges * chosen).T) - self.losses)
+            leak = np.where(chosen, 0, changes).max()
             if math.isfinite(leak) and leak > 1e-9 * (np.abs(self.losses).max() + changes.max()):
                 raise InputError(
                     "the loss at each point must depend on the values at that point alone, and be "
                     "the same at every call. For any other cost use Problem.from_functional"
                 )
+
+
+@summing
+def _add_penalty(derivative: Array, penalty: float, coordinates: Array, step: Array) -> float:
+    """Add `penalty · (h + h_new)` to `derivative`, and return |h|."""
+    square = 0.0
+    for j in range(len(derivative)):
+        derivative[j] += penalty * (2 * coordinates[j] + step[j])
+        square += coordinates[j] * coordinates[j]
+    return math.sqrt(square)

@@ -6,6 +6,7 @@ functions is the dot product of their coordinates, so no caller forms or inverts
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -29,6 +30,8 @@ class Design(ABC):
     """The largest norm of a kernel section K(x, ·) at these points."""
     units: Array | float = 1.0
     """For a vector-valued function, the relative size of each component."""
+    solver_passes: float = math.inf
+    """About how many products with Φ and Φ' take as long as making a `solver`."""
 
     @abstractmethod
     def values(self, coordinates: Array) -> Array:

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from .radial import Gaussian
 
 Indices = NDArray[np.int64]
+Slots = NDArray[np.uint32]
 
 REACH = 17  # a feature is below 1e-16 beyond this many nodes
 WINDOW = 2 * REACH + 1
@@ -35,6 +36,7 @@ MARGIN = 2 * REACH  # a section K(x, ·) reaches twice as far as a feature
 SLACK = 4  # spare nodes, so that points which drift seldom need a new lattice
 TERMS = 16
 BAND = 24  # the Hessian's entries fall below 1e-16 of its diagonal beyond this many nodes
+BLOCK = 128  # points located at a time, whose slots then never leave the cache
 MAX_SLOTS = 2_000_000
 MAX_NODE = 2.0**44  # up to here a node's position is an exact float
 
@@ -56,6 +58,7 @@ class Lattice(Basis):
         ends = np.cumsum(stops - starts)
         self.shifts = ends - stops  # slot = node + shift
         self.size = int(ends[-1]) if len(ends) else 0
+        self.layout = self.spacing, starts, stops, self.shifts, self.size
         if self.size > MAX_SLOTS:
             raise SizeLimitError(
                 f"the points are too spread out for length_scale={kernel.length_scale}: they need "
@@ -83,11 +86,19 @@ class Lattice(Basis):
         return self._with_runs(nodes - MARGIN - SLACK, nodes + MARGIN + SLACK + 1)
 
     def at(self, points: Array) -> Design:
-        return _LatticeDesign(self, *self.locate(points))
+        slots, offsets = np.empty(len(points), np.uint32), np.empty(len(points))
+        _locate(points, *self.layout, slots, offsets)
+        return _LatticeDesign(self, slots, offsets)
 
     def evaluator(self, coordinates: Array) -> ArrayMap:
         polynomials = _polynomials(coordinates, self.taylor)
-        return lambda points: _horner(polynomials, *self.locate(points))
+
+        def evaluate(points: Array) -> Array:
+            values = np.empty(len(points))
+            _evaluate(polynomials, points, *self.layout, values)
+            return values
+
+        return evaluate
 
     def join(self, other: Basis) -> Lattice:
         if isinstance(other, PivotedBasis):
@@ -105,10 +116,6 @@ class Lattice(Basis):
         embedded[slots] = coordinates
         return embedded
 
-    def locate(self, points: Array) -> tuple[NDArray[np.uint32], Array]:
-        """Each point's slot, and its offset from that node in spacings."""
-        return _locate(points, self.spacing, self.starts, self.stops, self.shifts, self.size)
-
     def _with_runs(self, starts: Indices, stops: Indices) -> Lattice:
         starts = np.sort(np.concatenate([self.starts, starts]))
         stops = np.sort(np.concatenate([self.stops, stops]))
@@ -119,11 +126,14 @@ class Lattice(Basis):
 
 
 class _LatticeDesign(Design):
-    def __init__(self, lattice: Lattice, slots: NDArray[np.uint32], offsets: Array) -> None:
+    def __init__(self, lattice: Lattice, slots: Slots, offsets: Array) -> None:
         self.lattice, self.slots, self.offsets = lattice, slots, offsets
+        self.solver_passes = 1 + 40 * lattice.size / (len(slots) + 10 * lattice.size)
 
     def values(self, coordinates: Array) -> Array:
-        return _horner(_polynomials(coordinates, self.lattice.taylor), self.slots, self.offsets)
+        values = np.empty(len(self.slots))
+        _horner(_polynomials(coordinates, self.lattice.taylor), self.slots, self.offsets, values)
+        return values
 
     def adjoint(self, weights: Array) -> Array:
         return _gather(self._moments(weights), self.lattice.taylor)
@@ -167,11 +177,19 @@ def _tables(spacing: float) -> tuple[Array, Array, Array]:
 
 @_compiled
 def _locate(
-    points: Array, spacing: float, starts: Indices, stops: Indices, shifts: Indices, size: int
-) -> tuple[NDArray[np.uint32], Array]:
-    """Points off the lattice get the spare slot `size`, whose polynomial is zero."""
-    slots = np.empty(len(points), np.uint32)
-    offsets = np.empty(len(points))
+    points: Array,
+    spacing: float,
+    starts: Indices,
+    stops: Indices,
+    shifts: Indices,
+    size: int,
+    slots: Slots,
+    offsets: Array,
+) -> None:
+    """Fill in each point's slot, and its offset from that node in spacings.
+
+    Points off the lattice get the spare slot `size`, whose polynomial is zero.
+    """
     inverse = 1 / spacing
     start, stop, shift = 0.0, 0.0, 0.0
     for i in range(len(points)):
@@ -187,7 +205,6 @@ def _locate(
             start, stop, shift = float(starts[low]), float(stops[low]), float(shifts[low])
         slots[i] = int(node + shift)
         offsets[i] = (points[i] - node * spacing) * inverse
-    return slots, offsets
 
 
 @_compiled
@@ -204,8 +221,7 @@ def _polynomials(coordinates: Array, taylor: Array) -> Array:
 
 
 @_compiled
-def _horner(polynomials: Array, slots: NDArray[np.uint32], offsets: Array) -> Array:
-    values = np.empty(len(slots))
+def _horner(polynomials: Array, slots: Slots, offsets: Array, values: Array) -> None:
     for i in range(len(slots)):
         slot, t = slots[i], offsets[i]
         square, even, odd = t * t, 0.0, 0.0  # two chains hide each other's latency
@@ -213,11 +229,28 @@ def _horner(polynomials: Array, slots: NDArray[np.uint32], offsets: Array) -> Ar
             even = even * square + polynomials[slot, power]
             odd = odd * square + polynomials[slot, power + 1]
         values[i] = even + t * odd
-    return values
 
 
 @_compiled
-def _moments(weights: Array, slots: NDArray[np.uint32], offsets: Array, size: int) -> Array:
+def _evaluate(
+    polynomials: Array,
+    points: Array,
+    spacing: float,
+    starts: Indices,
+    stops: Indices,
+    shifts: Indices,
+    size: int,
+    values: Array,
+) -> None:
+    slots, offsets = np.empty(BLOCK, np.uint32), np.empty(BLOCK)
+    for start in range(0, len(points), BLOCK):
+        block = points[start : start + BLOCK]
+        _locate(block, spacing, starts, stops, shifts, size, slots, offsets)
+        _horner(polynomials, slots[: len(block)], offsets, values[start:])
+
+
+@_compiled
+def _moments(weights: Array, slots: Slots, offsets: Array, size: int) -> Array:
     moments = np.zeros((size + 1, TERMS))
     for i in range(len(slots)):
         slot, t = slots[i], offsets[i]

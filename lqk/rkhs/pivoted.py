@@ -134,6 +134,7 @@ class DenseDesign(Design):
     def __init__(self, features: Array) -> None:
         self.features = features
         self.section_norm = float(np.sqrt(np.einsum("ij,ij->i", features, features).max()))
+        self.solver_passes = features.shape[1] / 17
 
     def values(self, coordinates: Array) -> Array:
         return self.features @ coordinates
@@ -144,13 +145,15 @@ class DenseDesign(Design):
     def solver(self, curvature: Array, ridge: float) -> ArrayMap | None:
         size = self.features.shape[1]
         matrix = np.zeros((size, size))
-        # Products of a matrix with its own transpose take half the work.
-        for start in range(0, len(curvature), 4096):
-            rows, bends = self.features[start : start + 4096], curvature[start : start + 4096]
-            for sign in (1, -1):
-                chosen = sign * bends > 0
-                scaled = rows[chosen] * np.sqrt(sign * bends[chosen])[:, None]
-                matrix += sign * (scaled.T @ scaled)
+        rows = max(EVALUATION_ENTRIES // size, 1024)
+        for start in range(0, len(curvature), rows):
+            bends = curvature[start : start + rows]
+            # Products of a matrix with its own transpose take half the work.
+            scaled = self.features[start : start + rows] * np.sqrt(np.abs(bends))[:, None]
+            if (concave := bends < 0).any():
+                scaled, negative = scaled[~concave], scaled[concave]
+                matrix -= negative.T @ negative
+            matrix += scaled.T @ scaled
         return ridge_solver(matrix, ridge)
 
 

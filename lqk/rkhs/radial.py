@@ -118,4 +118,4 @@ class Matern(_Radial):
             return super().exact_basis(points)
         from .markov import MarkovBasis
 
-        return MarkovBasis(self, np.unique(points))
+        return MarkovBasis.spanning(self, points)
