@@ -48,6 +48,43 @@ def test_a_stiff_varying_step_matches_an_implicit_solver():
     np.testing.assert_allclose(step, by_ode(terms, [0, 1], "LSODA"), atol=1e-10)
 
 
+@pytest.mark.parametrize("unit", [1, 1e-30])
+@pytest.mark.parametrize("rate", [1e-3, 1, 300, 1e6, 1e12])
+def test_a_varying_noise_has_its_closed_form_at_any_rate_and_in_any_units(rate, unit):
+    times = np.sort(np.random.default_rng(0).uniform(0, 6, 12))
+    W = propagate(np.array([[-rate]]), lambda t: [[unit * (2 + np.cos(t))]], None, times).noise
+    lengths, decay = np.diff(times), 2 * rate + 1j
+    wave = np.exp(1j * times[1:]) * -np.expm1(-decay * lengths) / decay
+    expected = -np.expm1(-2 * rate * lengths) / rate + wave.real
+    np.testing.assert_allclose(W.ravel(), unit * expected, rtol=2e-13)
+
+
+@pytest.mark.parametrize("speed", [1, 30, 3e4])
+def test_a_varying_rotation_turns_by_the_integral_of_its_speed(speed):
+    times, turn = np.array([0, 0.01, 2.5, 7]), speed * np.array([[0, 1], [-1, 0]])
+    A, W, _ = propagate(lambda t: turn * (2 + np.cos(t)), np.eye(2), None, times)
+    angles = speed * np.diff(2 * times + np.sin(times))
+    np.testing.assert_allclose(A[:, 0] @ [1, 1j], np.exp(1j * angles), atol=1e-13 * speed)
+    np.testing.assert_allclose(W, np.diff(times)[:, None, None] * np.eye(2), atol=1e-13 * speed)
+    with pytest.raises(InputError, match="oscillates too fast"):
+        propagate(lambda t: 1e13 * turn * (2 + np.cos(t)), np.eye(2), None, times)
+
+
+def test_stiffness_that_comes_and_goes_matches_an_implicit_solver():
+    terms = lambda t: F - np.diag([1e5 * np.sin(t - 0.9) ** 2, 0, 0]), N, S
+    step = np.array(propagate(*terms, np.array([0, 1.0])))[:, 0]
+    np.testing.assert_allclose(step, by_ode(terms, [0, 1], "LSODA"), atol=1e-9)
+
+
+def test_short_steps_of_a_varying_chain_keep_their_smallest_entries():
+    times = np.r_[0, 1e-7, 1e-3, np.linspace(0.1, 2, 20), 2 + 1e-9]
+    chain = lambda t: np.exp(t) * np.eye(3, k=1), lambda t: np.diag([0, 0, np.exp(t)]), None
+    clock = np.exp(times[:-1]) * np.expm1(np.diff(times))  # on which the chain is constant
+    powers = np.add.outer([2, 1, 0], [3, 2, 1])
+    expected = clock[:, None, None] ** powers / powers / np.outer([2, 1, 1], [2, 1, 1])
+    np.testing.assert_allclose(propagate(*chain, times).noise, expected, rtol=1e-12)
+
+
 def test_slow_modes_keep_their_digits_beside_fast_ones():
     rates = np.array([1e12, 1e-3])
     A, W, M = propagate(-np.diag(rates), np.eye(2), None, np.array([0, 700.0]))

@@ -10,7 +10,7 @@ from lqk.checks import Array
 
 from .frames import inverse_of, turn
 from .green import ILL_CONDITIONED, Green, bounded_steps, dual, singular
-from .spans import End, quiet_states
+from .spans import End, Quiet, quiet_states
 from .steps import Hamiltonian, Steps
 
 BASE_INTERVALS = 16
@@ -55,12 +55,13 @@ class BoundaryProblem:
         nodes = np.unique(np.linspace(*horizon, BASE_INTERVALS + 1))
         nodes, steps = bounded_steps(hamiltonian, nodes)
         doubtful = [side for side in (0, 1) if ends[side].nearly_singular()]
-        self._quiet = {}
+        self._quiet: dict[int, Quiet] = {}
         with np.errstate(all="ignore"):
             for side in doubtful if frame is None else ():
                 if quiet := quiet_states(dual(steps) if side else steps, ends[side]):
                     self._quiet[side] = quiet
-            for self.followed in (*self._quiet, None):
+            for followed in (*self._quiet, None):
+                self.followed = followed
                 self._settle(nodes, steps)
                 self.steady = not doubtful or self._sensitivity(steps) < PROMISE
                 if self.conditioned and self.steady:

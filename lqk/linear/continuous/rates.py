@@ -133,6 +133,9 @@ def separate_panels(
         last = firsts[panel + 1] = first + _separate(local, bound, matrices[first:], curves[first:])
         for r in range(first, last):
             norms[r] = _spectral_bound(matrices[r].reshape(size, size), balancing)
+            # An entry that is tiny in these units must still have its own variation followed.
+            for entry in range(len(bound) if r > first else 0):
+                norms[r] = max(norms[r], abs(matrices[r, entry]) / (bound[entry] + 1e-300))
         own = curves[first:last], norms[first:last]
         step = REACH / min(rate, _rate_within(*own, 0.0) + 0.5)
         # By Cauchy's estimate, this makes `taylor.MOST_TERMS` enough.

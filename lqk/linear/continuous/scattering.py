@@ -11,7 +11,7 @@ import math
 
 import numpy as np
 
-from lqk.checks import Array, InputError
+from lqk.checks import Array
 
 from .compiling import Indices, compiled, internal
 
@@ -273,118 +273,65 @@ def constant_steps(
     return steps
 
 
-@compiled
-def append_step(steps: Array, running: Array, step: Array, index: int, opens: int) -> None:
-    """Make `step` the start of an interval, or its next part. `running` holds the step so far."""
-    if not opens:
-        step = _compose(running, step)
-    _store(step, steps, index)
+@internal
+def _copy(step: Array, target: Array) -> None:
     for part in range(4):
         for i in range(step.shape[1] if part < 3 else 1):
             for j in range(step.shape[1]):
-                running[part, i, j] = step[part, i, j]
+                target[part, i, j] = step[part, i, j]
 
 
 @compiled
 def append_flows(
     steps: Array, running: Array, flows: Array, labels: Indices, weights: Array
 ) -> None:
-    """Append the pieces of `taylor.cut`, given their fundamental matrices less I."""
+    """Append pieces from `taylor.cut` to their intervals' steps, given the pieces' flows.
+
+    `running` holds the latest interval's step so far.
+    """
     flat = flows.reshape(len(flows), -1)
     for k in range(len(flows)):
         step = _from_flow(flat[k], weights[labels[k, 1]])
         for _ in range(labels[k, 3]):
             step = _compose(step, step)
-        append_step(steps, running, step, labels[k, 0], labels[k, 2])
-
-
-@internal
-def _collocate(
-    matrices: Array, curves: Array, weights: Array, rule: Array, start: float, length: float
-) -> Array:
-    """Take one Gauss step, with x given at its start and p at its end."""
-    stages, size = len(rule), len(weights)
-    n, unknowns = size // 2, len(rule) * size
-    basis = np.empty((curves.shape[1], stages))
-    for i in range(stages):
-        point = start + length * rule[i, 0]
-        previous, current = point, 1.0
-        for k in range(len(basis)):
-            basis[k, i] = length * current
-            previous, current = current, 2.0 * point * current - previous
-    values = _product(_transpose(_product(curves, basis)), matrices)
-    system, pivots = np.empty((unknowns, unknowns + size)), np.empty(unknowns)
-    for i in range(stages):
-        for a in range(size):
-            row = i * size + a
-            pivots[row] = weights[a]
-            for b in range(size):
-                value = values[i, a * size + b]
-                system[row, unknowns + b] = value
-                for j in range(stages):
-                    system[row, j * size + b] = value * (rule[j, 1] * (b >= n) - rule[i, 2 + j])
-            system[row, row] += 1.0
-    _solve(system, pivots)
-    change = np.empty((size, size))
-    for a in range(size):
-        for b in range(size):
-            total = 0.0
-            for i in range(stages):
-                total += rule[i, 1] * system[i * size + a, unknowns + b]
-            change[a, b] = total
-    return _from_increments(change)
-
-
-@internal
-def _difference(first: Array, second: Array, weights: Array) -> float:
-    """Return the largest relative difference between two steps."""
-    worst = 0.0
-    for part in range(3):
-        for i in range(first.shape[1]):
-            for j in range(first.shape[1]):
-                size = math.sqrt(abs(first[part, i, i] * first[part, j, j]))
-                size = (size if part else weights[j] / weights[i]) + abs(first[part, i, j])
-                worst = max(worst, abs(first[part, i, j] - second[part, i, j]) / (size + 1e-300))
-    return worst
+        step = step if labels[k, 2] else _compose(running, step)
+        _store(step, steps, labels[k, 0])
+        _copy(step, running)
 
 
 @compiled
-def stiff_step(
-    matrices: Array,
-    curves: Array,
-    weights: Array,
-    rule: Array,
-    shortest: float,
-    start: float,
-    length: float,
-    worth: int,
-) -> Array:
-    """Cross a long stretch of one panel by collocation, or return nothing if it is not stiff.
+def from_flows(flows: Array, weights: Array) -> Array:
+    """Return the (K, 4, n, n) steps of K short flows."""
+    n = len(weights) // 2
+    steps, flat = np.zeros((len(flows), 4, n, n)), flows.reshape(len(flows), -1)
+    for k in range(len(flows)):
+        _copy(_from_flow(flat[k], weights), steps[k])
+    return steps
 
-    A stiff system's solutions are smooth but for a layer at each end, so the mesh widens away from
-    the ends. It is refined until two meshes agree, or steps of length `shortest` would cost less.
+
+@compiled
+def compose_pairs(halves: Array) -> Array:
+    """Compose (2, K, 4, n, n) steps into (K, 4, n, n)."""
+    steps = np.zeros(halves.shape[1:])
+    for k in range(len(steps)):
+        _copy(_compose(halves[0, k], halves[1, k]), steps[k])
+    return steps
+
+
+@compiled
+def climb(running: Array, rungs: Array, unit: float, start: float, count: float) -> None:
+    """Extend the step `running` by `count` times a ladder's first rung, in place.
+
+    That rung's length `unit`, and `start`, are fractions of the ladder's width.
     """
-    system = matrices, curves, weights, rule
-    shortest *= 0.8
-    grading, previous, change = 0.5, np.empty((0, 0, 0)), np.inf
-    while 4.0 * length * grading > worth * shortest:
-        done = shortest
-        left = _collocate(*system, start, done)
-        right = _collocate(*system, start + length - done, done)
-        while done < 0.5 * length:
-            reached = min(done + max(shortest, grading * done), 0.5 * length)
-            left = _compose(left, _collocate(*system, start + done, reached - done))
-            right = _compose(_collocate(*system, start + length - reached, reached - done), right)
-            done = reached
-        step = _compose(left, right)
-        if len(previous) > 0:
-            before, change = change, _difference(step, previous, weights)
-            # Each halving gains a factor of 256 or more, until rounding error is all that is left.
-            if change < 1e-9 or (0.1 * before < change < 1e-6 + 2e-15 * length / shortest):
-                return step
-        if grading < 2e-3 and length > 1e7 * shortest:
-            raise InputError(
-                "a time-varying F may oscillate at most about 1e6 times in the horizon"
-            )
-        grading, previous = 0.5 * grading, step
-    return np.empty((0, 0, 0))
+    basis = np.empty((1, rungs.shape[1]))
+    for level in range(len(rungs) - 1, -1, -1):
+        size = 2.0**level
+        while count >= size:
+            point = 2.0 * start / (1.0 - size * unit) - 1.0
+            previous, current = point, 1.0
+            for k in range(rungs.shape[1]):
+                basis[0, k] = current
+                previous, current = current, 2.0 * point * current - previous
+            _copy(_compose(running, _product(basis, rungs[level]).reshape(running.shape)), running)
+            start, count = start + size * unit, count - size

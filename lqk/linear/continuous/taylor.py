@@ -12,6 +12,8 @@ from lqk.checks import Array
 from .compiling import Indices, compiled, internal
 
 MOST_TERMS = 64
+# A ladder repays its making on a panel of reach below FAST, and its use past MOST_PARTS pieces.
+FAST, MOST_PARTS = 0.005, 30
 GROWTH = 15.0
 """The most that the terms of a shared series may add up to. Its square multiplies rounding."""
 CANCELLATION = 1e3
@@ -26,24 +28,24 @@ def cut(
     starts: Array,
     ends: Array,
     cursor: Indices,
-    most_parts: int,
     capacity: int,
 ) -> tuple[Indices, Array]:
     """Cut intervals at the panels' edges, and then into equal pieces that are within reach.
 
     Parameters
     ----------
-    cursor : (4,) array
-        The interval, the panel and the part to go on from, and whether to cut that stretch however
-        long it is. Part -1 has the panel looked up. It is moved past the pieces returned.
-    most_parts : int
-        A stretch that needs more is returned whole, as the last piece.
+    cursor : (3,) array
+        The interval, the panel and the part to go on from. Part -1 has the panel looked up. The
+        cursor is moved past the pieces returned.
+    capacity : int
+        The most pieces to return.
 
     Returns
     -------
     labels : (K, 4) array
         The interval, the panel, whether the piece begins its interval, and how many times to
-        double it, which is -1 for a stretch returned whole.
+        double it, or -1 for a long stretch of a fast system. Such a stretch is left whole, and is
+        the last piece.
     spans : (K, 2) array
         The start and length, with the panel mapped to [-1, 1].
     """
@@ -64,7 +66,7 @@ def cut(
         while firsts[panel + 1] == firsts[panel] + 1 and length > reach[panel]:
             length, doublings = 0.5 * length, doublings + 1
         parts = max(np.ceil(length / reach[panel]), 1.0)
-        if parts > most_parts and not cursor[3]:
+        if parts > MOST_PARTS and reach[panel] < FAST:
             parts, doublings = 1.0, -1
         labels[count, 0], labels[count, 1] = index, panel
         labels[count, 2], labels[count, 3] = opens and part == 0, doublings
@@ -72,7 +74,6 @@ def cut(
         spans[count, 1] = length / parts
         count, part = count + 1, part + 1
         if part >= parts:
-            cursor[3] = 0
             index, panel, part = (index + 1, panel, -1) if closes else (index, panel + 1, 0)
     cursor[0], cursor[1], cursor[2] = index, panel, part
     return labels[:count], spans[:count]
@@ -108,7 +109,7 @@ def _envelope(shifted: Array, norms: Array) -> Array:
             total += abs(shifted[r, j]) * norms[r]
         rates[j] = rate = max(rate, total)
     count = len(rates)
-    while count > 1 and rates[count - 1] <= 1e-16 * rate:
+    while count > 1 and rates[count - 1] <= 1e-16 * shifted[0, 0]:
         count -= 1
     return rates[:count]
 
@@ -234,8 +235,8 @@ def short_flows(
                 break
             low, high, last = wider[0], wider[1], last + 1
         kept = np.empty(0)
-        if last > first + 1:
-            centre, radius = 0.5 * (low + high), 0.5 * (high - low) + 1e-15
+        if last > first + 1 and high - low > 1e-12:
+            centre, radius = 0.5 * (low + high), 0.5 * (high - low)
             terms, growth = _series(*own, centre, radius)
             # The reach is safe, but rests on norms that a dense system stays well below.
             if growth > GROWTH and stretch > 1.0:

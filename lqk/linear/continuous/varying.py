@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
-from functools import cache
-from typing import NamedTuple
+import math
+from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.polynomial import legendre
 
-from lqk.checks import Array
+from lqk.checks import Array, InputError
 
-from . import scattering, taylor
+from . import ladders, scattering, taylor
 from .compiling import Indices
 
-GAUSS_STAGES = 8
-_BATCH_ENTRIES = 32_768  # of the fundamental matrices held at a time, so that they stay in cache
+_BATCH_ENTRIES = 32_768  # of the flows held at a time, so that they stay in cache
+_LADDER_ENTRIES = 8_000_000  # of the ladders kept for later intervals
+MOST_REPEATS = 500
+"""How many of its top rung a ladder may take to cross, before it is split in two."""
+MOST_LADDERS = 100
 
 
-class Panels(NamedTuple):
+@dataclass(eq=False)
+class Panels:
     """A Hamiltonian matrix that is a sum of constant matrices times scalar curves on each panel.
 
     Time on a panel is mapped to [-1, 1], and the matrices are scaled to match.
@@ -26,8 +29,8 @@ class Panels(NamedTuple):
     ----------
     edges : (P + 1,) array
     matrices, curves, norms : arrays
-        A row for each term: its flat matrix, its curve's Chebyshev series, and the matrix's norm.
-        The first curve of each panel is 1.
+        A row for each term: its flat matrix, its curve's Chebyshev series, and a bound on its
+        effect. The first curve of each panel is 1.
     firsts : (P + 1,) array
         The row of each panel's first term.
     weights : (P, 2n) array
@@ -43,38 +46,67 @@ class Panels(NamedTuple):
     firsts: Indices
     weights: Array
     reach: Array
+    _ladders: dict[tuple[int, float, float], Array] = field(default_factory=dict)
 
     def steps(self, starts: Array, ends: Array) -> Array:
-        """Return the (3, K, n, n) steps: by Taylor series, or by collocation where that is less."""
+        """Return the (3, K, n, n) steps from each of `starts` to the matching one of `ends`."""
         n = self.weights.shape[1] // 2
         steps, running = np.empty((3, len(starts), n, n)), np.empty((4, n, n))
-        # Collocation on a graded mesh costs about as much as this many Taylor steps.
-        worth = 200 * min(n, 16)
-        capacity = max(_BATCH_ENTRIES // (2 * n) ** 2, 64)
-        intervals = self.edges, self.firsts, self.reach, starts, ends
-        terms = self.matrices, self.curves, self.norms, self.firsts, self.weights, self.reach
-        cursor = np.array([0, 0, -1, 0])
+        cursor, capacity = np.array([0, 0, -1]), max(_BATCH_ENTRIES // (2 * n) ** 2, 64)
         while cursor[0] < len(starts):
-            labels, spans = taylor.cut(*intervals, cursor, worth, capacity)
+            labels, spans = taylor.cut(
+                self.edges, self.firsts, self.reach, starts, ends, cursor, capacity
+            )
             if short := len(labels) - int(labels[-1, 3] < 0):
-                flows = taylor.short_flows(*terms, labels[:short], spans[:short])
+                flows = self._flows(labels[:short], spans[:short])
                 scattering.append_flows(steps, running, flows, labels, self.weights)
             if short < len(labels):
-                index, panel, opens, _ = labels[-1].tolist()
-                rows = slice(*self.firsts[panel : panel + 2])
-                own = self.matrices[rows], self.curves[rows], self.weights[panel], _gauss_rule()
-                step = scattering.stiff_step(*own, self.reach[panel], *spans[-1], worth)
-                if len(step):
-                    scattering.append_step(steps, running, step, index, opens)
-                else:
-                    cursor[:] = index, panel, 0, 1
+                self._append_stretch(steps, running, labels[-1:], *spans[-1].tolist())
         return steps
 
+    def _flows(self, labels: Indices, spans: Array) -> Array:
+        terms = self.matrices, self.curves, self.norms, self.firsts
+        return taylor.short_flows(*terms, self.weights, self.reach, labels, spans)
 
-@cache
-def _gauss_rule() -> Array:
-    """Return rows of node, weight and Runge-Kutta matrix, on [0, 1]."""
-    nodes, weights = legendre.leggauss(GAUSS_STAGES)
-    cardinal = np.linalg.inv(legendre.legvander(nodes, GAUSS_STAGES - 1))
-    integrals = legendre.legval(nodes, legendre.legint(cardinal, lbnd=-1)).T
-    return np.ascontiguousarray(np.c_[nodes + 1, weights, integrals] / 2)
+    def _append_stretch(
+        self, steps: Array, running: Array, label: Indices, start: float, length: float
+    ) -> None:
+        """Cross a long stretch of one panel: on each ladder, a short remainder and then rungs."""
+        index, panel = label[0, :2].tolist()
+        pending, used = [(-1.0, 2.0, start, length)], 0
+        while pending:
+            low, width, start, length = pending.pop()
+            levels = max(math.ceil(math.log2(width / self.reach[panel])), 1)
+            rungs = self._ladder(panel, low, width, levels)
+            if not len(rungs):
+                early = min(max(low + width / 2 - start, 0.0), length)
+                halves = (low + width / 2, start + early, length - early), (low, start, early)
+                pending += [(edge, width / 2, at, part) for edge, at, part in halves if part > 0]
+                continue
+            if (used := used + 1) > MOST_LADDERS:
+                raise InputError(
+                    f"a time-varying F oscillates too fast to follow near t = {self.edges[panel]}"
+                )
+            count, rest = divmod(length, math.ldexp(width, -levels))
+            flow = self._flows(label, np.array([[start, rest]]))
+            scattering.append_flows(steps, running, flow, label, self.weights)
+            scattering.climb(running, rungs, 0.5**levels, (start + rest - low) / width, count)
+            label[0, 2] = False
+        steps[:, index] = running[:3]
+
+    def _ladder(self, panel: int, low: float, width: float, levels: int) -> Array:
+        """Return the rungs on part of a panel, or none if that part had better be split."""
+        if (rungs := self._ladders.get((panel, low, width))) is not None:
+            return rungs
+        unit = math.ldexp(width, -levels)
+        spans = np.full((len(ladders.NODES), 2), unit)
+        spans[:, 0] = low + (width - unit) * (1 + ladders.NODES) / 2
+        flows = self._flows(np.full((len(spans), 4), panel), spans)
+        weights = self.weights[panel]
+        rungs = ladders.rungs_above(scattering.from_flows(flows, weights), levels, weights)
+        if levels > 6 and (len(rungs) == 1 or 2 ** (levels + 1 - len(rungs)) > MOST_REPEATS):
+            rungs = np.empty(0)
+        if sum(kept.size for kept in self._ladders.values()) > _LADDER_ENTRIES:
+            self._ladders.clear()
+        self._ladders[panel, low, width] = rungs
+        return rungs
