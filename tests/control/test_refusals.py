@@ -1,5 +1,6 @@
 """Impossible requests and bad arguments get an error that names the cause."""
 
+import contextlib
 import pickle
 
 import control
@@ -79,7 +80,7 @@ def test_a_waypoint_that_the_plant_meets_by_itself_is_not_refused():
         ({"A": [[0, np.nan], [0, 0]]}, "A holds nan"),
         ({"A": []}, "A must have shape"),
         ({"A": "text"}, "A must be an array"),
-        ({"A": lambda t: np.eye(2 + (t > 2.5))}, "A must have"),
+        ({"A": lambda t: np.eye(2 + (t > 2.5))}, r"A.* must have shape"),
         ({"A": lambda t: np.eye(2) * (np.nan if t > 2.5 else 1)}, r"A\(2.*nan"),
         ({"A": np.zeros((201, 201))}, "limited to"),
         ({"A": [[0, 1], [0, -1e9]], "constraints": [SPEED]}, "fastest mode"),
@@ -163,3 +164,26 @@ def test_a_mode_that_nothing_holds_grows_or_is_refused_but_is_never_stabilised(p
     assert lqk.solve_lq(**problem, horizon=(0, 8)).x(8)[0] > 1000
     with pytest.raises(InputError, match="nothing weighs or bounds an unstable mode"):
         lqk.solve_lq(**problem, horizon=(0, 400))
+
+
+@pytest.mark.filterwarnings("ignore:rounding error keeps the gap")
+@pytest.mark.parametrize("seed", range(5))
+def test_the_gap_covers_what_a_free_mode_does_to_the_cost_in_any_coordinates(seed):
+    A, B, Q = np.diag([1.0, -1]), np.ones(2), np.diag([0.0, 1])
+    V = np.random.default_rng(seed).normal(size=(2, 2))
+    W, solved = np.linalg.inv(V), 0
+    for end in range(6, 18):
+        exact = lqk.solve_lq(A, B, Q, horizon=(0, end), x0=B).cost
+        with contextlib.suppress(InputError):
+            plan = lqk.solve_lq(V @ A @ W, V @ B, W.T @ Q @ W, horizon=(0, end), x0=V @ B)
+            assert abs(plan.cost / exact - 1) <= min(2 * plan.gap, 2e-6)
+            solved += 1
+    assert solved >= 2
+
+
+def test_requests_made_from_one_buffer_stay_apart():
+    buffer, waypoints = np.zeros(2), []
+    for t in (2.5, 3):
+        buffer[0] = t
+        waypoints.append(Waypoint(t, np.eye(2), buffer))
+    assert_allclose(lqk.solve_lq(**DOUBLE, waypoints=waypoints).x([2.5, 3])[:, 0], [2.5, 3])

@@ -20,14 +20,15 @@ from lqk.checks import Array
 
 from . import mesh, passes
 from . import polynomials as poly
-from .cells import Cells, Features, Pieces
+from .cells import Cells, Pieces
 from .contacts import contacts
 from .diagnosis import Diagnosis
-from .passes import Mask
-from .program import Prices, Solution
+from .features import MODES, Features
+from .passes import LEEWAY
+from .program import Boundary, Prices, Solution
+from .rows import Index, Mask
 from .trials import Hint, Trial, attempt, cold_hint, first_hint
 
-LEEWAY = 1e-12  # the most by which a bound may be exceeded, relative to the size of its terms
 DRIFT = 1e-11  # the same for the dynamics on one cell
 SHARPER = 1e-4  # how much more exactly a trial is solved than the last mesh allowed
 ROUNDS = 40
@@ -38,11 +39,12 @@ class Bracket:
 
     def __init__(self, features: Features, prices: Prices | None, tol: float) -> None:
         self.features, self.problem, self.tol = features, features.problem, tol
-        self.cells = Cells(features, features.knots, prices)
+        self.boundary = Boundary(self.problem, features.points, MODES * self.problem.m, prices)
+        self.cells = Cells(features, self.boundary, features.knots)
         self.hint, self.tethered = first_hint(self.cells)
         self.diagnosis = Diagnosis(self.problem)
         self.best: Solution | None = None
-        signed = prices is not None or np.count_nonzero(self.problem.terminal_linear)
+        signed = prices is not None or self.problem.terminal_linear is not None
         self.bound = -math.inf if signed else 0.0
         self.estimates: list[float] = []  # of the gap, one a round
         self.precision, self.softness, self.iterations = 0.1 * SHARPER, 0.0, 0
@@ -60,21 +62,20 @@ class Bracket:
         """Solve on the present mesh, then refine it or say that the search is over."""
         cells, hint, precision = self.cells, self.hint, max(self.precision, 0.25 * self.tol)
         # A start or a waypoint on a bound leaves no interior, and so unbounded multipliers.
-        eased = np.zeros(hint.near.shape) - 0.02 * precision * hint.room
-        lower = self._attempt(poly.NECESSARY, eased, precision)
+        lower = self._attempt(
+            poly.NECESSARY, cells.zeros, precision, ease=0.02 * precision * hint.room
+        )
         if not lower.optimum.solved:
             return self._recover(poly.NECESSARY)
 
-        remainder = cells.remainder(lower.z, lower.excess)
-        highest = lower.highest + remainder
-        leaks, leaked = passes.leaks(highest, lower.mass, lower.variance, hint.near)
-        unexplained = cells.unexplained(lower.optimum, lower.slopes, lower.multipliers)
-        shortfall = lower.optimum.cost - lower.optimum.bound + float(unexplained.sum())
+        leaks, leaked = passes.leaks(lower.highest, lower.mass, lower.variance, hint.near)
+        unexplained, unseen = cells.unexplained(lower.optimum, lower.slopes, lower.multipliers)
+        shortfall = lower.optimum.cost - lower.optimum.bound + unseen
         estimate, value = leaked + abs(shortfall), self._cost(lower)
         goal = self.tol * max(abs(value), lower.optimum.least_cost)
         slow = bool(self.estimates) and estimate > 0.1 * self.estimates[-1]
         stalled = len(self.estimates) > 6 and estimate > 0.5 * min(self.estimates[:-4])
-        self._learn(lower, highest, value, estimate)
+        self._learn(lower, value, estimate)
         self.contacts = partial(
             contacts, self.problem, cells.knots, lower.multipliers, lower.excess, value, self.tol
         )
@@ -88,36 +89,37 @@ class Bracket:
                 if self._closed(goal):
                     return True
         if ready and not np.count_nonzero(rough):
-            upper, margin, rough = self._feasible(lower, remainder)
+            upper, margin, rough = self._feasible(lower, lower.remainder)
             if not upper.optimum.feasible:
                 return self._recover(poly.SUFFICIENT)
             if not np.count_nonzero(rough):
-                blurred = 2 * np.vdot(remainder, lower.multipliers.sum(axis=2))
-                self.bound = max(self.bound, value - shortfall - blurred)
+                if self.problem.varying:
+                    shortfall += 2 * np.vdot(lower.remainder, lower.multipliers.sum(axis=2))
+                self.bound = max(self.bound, value - shortfall)
                 if self._closed(goal) or stalled:
                     return True
                 leaks = np.maximum(leaks, _blame(lower, upper, margin))
         target = max(goal, 0.01 * estimate)  # Small leaks are often echoes of the large ones.
-        self._move(mesh.refine(cells, lower, leaks, unexplained, rough, target, slow))
+        self._move(*mesh.refine(cells, lower, leaks, unexplained, rough, target, slow))
         if nearly and self.cells is not cells and not np.count_nonzero(rough):
             # The lower bound may do as it is. If not, this plan will likely do for the next one.
-            self._feasible(lower, np.zeros(self.hint.near.shape))
+            self._feasible(lower, self.cells.zeros)
         return self._closed(goal)
 
     def _closed(self, goal: float) -> bool:
         return self.best is not None and self.best.cost - self.bound <= goal / (1 + 2 * self.tol)
 
     def _cost(self, trial: Trial) -> float:
-        return trial.running + self.cells.program.point_cost(trial.optimum, self.cells.prices)
+        return trial.running + self.cells.program.point_cost(trial.optimum)
 
-    def _learn(self, lower: Trial, highest: Array, value: float, estimate: float) -> None:
+    def _learn(self, lower: Trial, value: float, estimate: float) -> None:
         """Set the hint and the precision of the next trial."""
         relative = estimate / (abs(value) + estimate + 1e-300)
         keep_all = self.tethered or len(self.estimates) > 6
         above = -math.inf if keep_all else -0.1 * math.sqrt(estimate)
-        near = passes.nearby(highest, lower.swing, relative, self.hint.near, above)
+        near = passes.nearby(lower.highest, lower.swing, relative, self.hint.near, above)
         self.hint = Hint(
-            near, lower.mass, lower.excess, self.cells.knots, estimate, _room(value, lower.mass)
+            near, lower.mass, lower.excess, self.cells.knots, estimate, _room(value, lower)
         )
         self.precision = min(SHARPER * relative, 0.1 * self.precision)
         self.estimates.append(estimate)
@@ -128,19 +130,18 @@ class Bracket:
         Return the trial, its margins and those cells.
         """
         cells = self.cells
-        leeway = LEEWAY * cells.sizes(lower.largest)
-        ease = np.maximum(np.minimum(0.02 * self.tol * self.hint.room, 0.4 * leeway), 0.01 * leeway)
-        margin = 2 * remainder - ease
+        margin = cells.margins(lower.largest, remainder, 0.02 * self.tol * self.hint.room)
         for _ in range(3):
             upper = self._attempt(poly.SUFFICIENT, margin, 0.4 * self.tol, 0.2 * LEEWAY)
             # This is the certificate, and it rests on the trajectory alone.
-            remainder = cells.remainder(upper.z, upper.excess)
-            broken = upper.highest + remainder > LEEWAY * cells.sizes(upper.largest)
-            if not (upper.optimum.feasible and np.count_nonzero(broken)):
+            over, most = cells.overshoot(upper.largest, upper.highest)
+            if not (upper.optimum.feasible and most > 0):
                 break
-            margin = np.where(broken, np.maximum(margin, 2 * remainder), margin)
-            self.hint = self.hint._replace(near=self.hint.near | broken)
-        rough = self._rough(upper) | broken.any(axis=1)
+            margin = np.where(over > 0, np.maximum(margin, 2 * upper.remainder), margin)
+            self.hint = self.hint._replace(near=self.hint.near | (over > 0))
+        rough = self._rough(upper)
+        if most > 0:
+            rough |= (over > 0).any(axis=1)
         if upper.optimum.feasible and not np.count_nonzero(rough):
             self._keep(upper)
         return upper, margin, rough
@@ -149,7 +150,8 @@ class Bracket:
         """Keep a feasible trajectory if it is the cheapest so far."""
         cells, cost, n = self.cells, self._cost(upper), self.problem.n
         if self.best is None or cost < self.best.cost:
-            path = Pieces(cells.knots, upper.z[:, :n], upper.z[:, n:])
+            z = cells.by_cell(upper.z)
+            path = Pieces(cells.knots, z[:, :n], z[:, n:])
             self.best = Solution(path, cost, self.bound, cells.program, upper.optimum, 0)
 
     def _recover(self, test: poly.Test) -> bool:
@@ -161,21 +163,21 @@ class Bracket:
         price = size / softness
         self.hint = cold._replace(mass=cold.mass + price, gap=cold.near.size * size * price)
         trial = self._attempt(test, cold.mass, 1e-6, softness=softness)
-        points, cost = trial.optimum.point_multipliers, abs(trial.optimum.cost)
-        over = poly.averages(trial.excess, test.matrix).max(axis=2) - LEEWAY * cells.sizes(
-            trial.largest
-        )
-        self.diagnosis.record(cells, test, trial.multipliers, points, over.max(initial=0))
+        points = trial.optimum.multipliers[: len(self.boundary.table)]
+        cost = abs(trial.optimum.cost)
+        tested = poly.averages(trial.excess, test.matrix).max(axis=2)
+        over, most = cells.overshoot(trial.largest, tested)
+        self.diagnosis.record(cells, test, trial.multipliers, points, most)
 
         mass, leaks = trial.mass, np.maximum(over, 0) ** 2
-        self.hint = Hint(cold.near, 10 * mass, trial.excess, cells.knots, cost, _room(cost, mass))
+        self.hint = Hint(cold.near, 10 * mass, trial.excess, cells.knots, cost, _room(cost, trial))
         if not self.diagnosis.misses[-1]:
             # The bounds can be met, but with no room to spare. Let them stay a little soft.
             self.softness = min(0.1 * softness, 1e-18)
             return False
         everywhere = np.full(len(mass), leaks.sum() < 1e-6 * softness**2 * points @ points)
         self._move(
-            mesh.refine(cells, trial, leaks, 0 * cells.widths, everywhere, 0.1 * leaks.sum(), True)
+            *mesh.refine(cells, trial, leaks, 0 * cells.widths, everywhere, 0.1 * leaks.sum(), True)
         )
         return False
 
@@ -186,9 +188,10 @@ class Bracket:
         gap: float,
         leeway: float = math.inf,
         softness: float = 0.0,
+        ease: float = 0.0,
     ) -> Trial:
         both = softness or self.softness, softness
-        trial = attempt(self.cells, test, self.hint, margin, gap, leeway, both)
+        trial = attempt(self.cells, test, self.hint, margin, ease, gap, leeway, both)
         self.iterations += trial.optimum.iterations
         return trial
 
@@ -199,10 +202,10 @@ class Bracket:
         jitter = problem.resolution / cells.widths if problem.A.varies or problem.B.varies else 0
         return cells.drift(trial.z, trial.largest) > DRIFT + jitter + 10 * rounding
 
-    def _move(self, knots: Array) -> None:
+    def _move(self, knots: Array, parents: Index) -> None:
         if len(knots) > len(self.cells.knots):
-            self.hint = self.hint.inherited(knots)
-            self.cells = Cells(self.features, knots, self.cells.prices)
+            self.hint = self.hint.inherited(parents)
+            self.cells = Cells(self.features, self.boundary, knots)
 
 
 def _blame(lower: Trial, upper: Trial, margin: Array) -> Array:
@@ -212,5 +215,5 @@ def _blame(lower: Trial, upper: Trial, margin: Array) -> Array:
     return np.vecdot(upper.multipliers, over) + np.vecdot(lower.multipliers, under)
 
 
-def _room(cost: float, mass: Array) -> float:
-    return abs(cost) / (float(mass.sum()) + math.sqrt(abs(cost)) + 1e-300)
+def _room(cost: float, trial: Trial) -> float:
+    return abs(cost) / (trial.total_mass + math.sqrt(abs(cost)) + 1e-300)

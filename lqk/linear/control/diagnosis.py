@@ -31,7 +31,7 @@ class Diagnosis:
     def size(self, cells: Cells) -> float:
         """Return how far the rows might have to give way: as far as if the state stood still."""
         start = np.append(self.problem.x0, 1)
-        points = cells.program.points.rows @ start
+        points = cells.program.boundary.points.rows @ start
         moves = abs(cells.sides[..., :-1]) @ abs(self.problem.x0)
         return float(np.r_[abs(points), (cells.sides @ start).ravel(), moves.ravel(), 0].max()) or 1
 
@@ -42,7 +42,7 @@ class Diagnosis:
 
         `overshoot` is the most by which a path bound gave way, beyond its tolerance.
         """
-        problem, points, softness = self.problem, cells.program.points, self.softness
+        problem, points, softness = self.problem, cells.program.boundary.points, self.softness
         prices = np.r_[abs(of_points), multipliers.sum(axis=(0, 2))]
         if not np.isfinite(prices).all() or softness < 1e-24:
             raise self.stuck()

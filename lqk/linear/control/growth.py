@@ -1,4 +1,4 @@
-"""Refusing a plan whose optimum grows beyond what floating point can follow.
+"""What floating point can follow of an optimum that grows without limit.
 
 Rounding error acts as a tiny weight on every state, and that is enough to stabilise a mode that
 nothing else holds, at a price. The costate gives it away: at the optimum, it is zero along any
@@ -18,12 +18,16 @@ from .problem import Problem
 from .program import Solution
 
 UNSEEN = 1e-13  # the share of a row that is taken for rounding error
+MOST_DOUBT = 1e-6  # of the cost, beyond which a plan is refused unless `tol` is looser
 
 
-def refuse_runaway(problem: Problem, solution: Solution, tol: float) -> None:
-    """Refuse a plan that pays to hold back an unstable mode, though nothing asks it to."""
+def allow_for_growth(problem: Problem, solution: Solution, tol: float) -> Solution:
+    """Lower the bound by what a free unstable mode does to the cost's digits.
+
+    Refuse the plan if too few are left, or if it pays to hold the mode back though nothing asks.
+    """
     knots, points = solution.program.knots, problem.points
-    units = problem.scales(np.eye(problem.n))  # In these, a costate's square is a cost.
+    units = problem.state_scales  # In these, a costate's square is a cost.
     slopes = solution.optimum.costate * units
     cost = max(abs(solution.cost), solution.optimum.least_cost)
     allowed = math.sqrt(tol * cost) + 1e-9 * abs(slopes).max()
@@ -32,19 +36,39 @@ def refuse_runaway(problem: Problem, solution: Solution, tol: float) -> None:
     at = (edges[1:] + edges[:-1]) / 2
     A = problem.A(at).reshape(-1, problem.n, problem.n) * units / units[:, None]
     sides = problem.sides(at)[..., :-1].reshape(-1, problem.n) * units
-    weights = [problem.Sigma_T, problem.terminal_linear, *([problem.Q(at)] if problem.Q else [])]
-    seen = np.vstack([weight.reshape(-1, problem.n) for weight in weights]) * units
+    Q = problem.Q(at) if problem.Q else 0 * units
+    weights = [problem.Sigma_T, problem.terminal_linear, Q]
+    seen = np.vstack([each.reshape(-1, problem.n) for each in weights if each is not None]) * units
+    doubt = _rounding(problem, solution, edges)
     for start, end in zip(problem.events[-2::-1], problem.events[:0:-1], strict=True):
         seen = np.vstack([seen, points.rows[points.times == end, :-1] * units])
         if end in problem.loss_times or not len(free := _unseen(seen, A)):
-            return
+            break
         between = slopes[(knots > start) & (knots <= end)]
-        if any((between @ direction).max() > allowed for direction in _escapes(free, sides, A)):
+        pulls = [(between @ direction).max() for direction in _escapes(free, sides, A)]
+        if pulls and end == problem.duration:
+            solution = solution._replace(bound=solution.bound - doubt)
+        if pulls and (max(pulls) > allowed or doubt > max(tol, MOST_DOUBT) * cost):
             raise InputError(
                 "nothing weighs or bounds an unstable mode of A after "
                 f"t = {problem.start + start:g}, so the optimum grows beyond double precision: "
                 "give the mode a weight in Q or Sigma_T, bound it, or shorten the horizon"
             )
+    return solution
+
+
+def _rounding(problem: Problem, solution: Solution, edges: Array) -> float:
+    """Return what the last digits of the weights are worth, on errors of the plan's size."""
+    knots, weight = solution.program.knots, np.zeros((problem.n, problem.n))
+    at = np.minimum(problem.start + knots, problem.end)
+    target = problem.reference(at) if problem.reference else 0.0
+    sizes = abs(solution.optimum.w[:, -1 - problem.n : -1] - target)
+    if problem.Q:
+        weight = abs(problem.Q(edges)).reshape(-1, *weight.shape).max(axis=0)
+    total = np.trapezoid(np.vecdot(sizes @ weight, sizes), knots)
+    if problem.Sigma_T is not None:
+        total += sizes[-1] @ abs(problem.Sigma_T) @ sizes[-1]
+    return float(np.finfo(float).eps * total)
 
 
 def _escapes(free: Array, sides: Array, A: Array) -> Iterator[Array]:

@@ -16,11 +16,12 @@ import numpy as np
 from lqk.checks import Array
 
 from . import polynomials as poly
-from .interior import ONE, ZERO, Index, compiled, inlined
+from .interior import KNOT, ROW
 from .lanes import LANES, fma, lane_sum, load, short_loops, spread, store
-from .passes import Mask
+from .rows import ONE, TWO, ZERO, Index, Mask, combine, compiled, inlined
 
 Matrix = tuple[Array, bool]  # the entries, and whether it is diagonal
+Stored = tuple[Array, int, Index, Array]  # `features`, `each`, `slots` and the cells' widths
 NODES = len(poly.NODES)
 _END = poly.END[None].copy()
 _DENSITIES = poly.DENSITIES * poly.WEIGHTS
@@ -56,52 +57,107 @@ def _weigh(matrix: Matrix, k: int, values: Array, first: int, size: int, out: Ar
 
 @compiled
 def fill_stages(
-    features: Array, widths: Array, weight: Matrix, end: Array, work: Array, H: Array, F: Array
-) -> None:
-    """Set the cost and the last state of consecutive cells, as functions of their variables."""
-    (cells, n, width), size = F.shape, len(work)
-    for k in range(cells):
-        first = (k + 1) * (len(features) // cells) - width * size
-        for c in range(width):
-            _weigh(weight, k, features, first + c * size, size, work)
-            for other in range(c + 1):
-                entry = widths[k] * _inner(work, ZERO, features, first + other * size, size)
-                H[k, c, other] = H[k, other, c] = entry
-            for i in range(n):
-                F[k, i, c] = _inner(features, first + c * size + i, end, ZERO, ONE) * (
-                    c < width - 1
-                )
-
-
-@compiled
-def fill_trajectory(
     features: Array,
     each: int,
     slots: Index,
     widths: Array,
+    size: int,
     weight: Matrix,
-    w: Array,
-    z: Array,
-    slopes: Array,
-) -> float:
-    """Set `z`, and half the gradient of its cost. Return that cost, free of cancellation."""
-    size, width, cost = len(z) // len(slots), w.shape[1], 0.0
-    error = np.empty((size, NODES))
+    old: int,
+    all_H: Array,
+    all_F: Array,
+    H: Array,
+    F: Array,
+) -> None:
+    """Set each cell's cost and last state, as functions of its variables.
+
+    Those of a slot that is `old` are copied from the store, and the others are added to it.
+    """
+    n, width = F.shape[1:]
+    work, end = np.empty((size, NODES)), np.empty((1, NODES))
+    for a in range(NODES):
+        end[0, a] = _END[0, a]
     for k in range(len(slots)):
-        last = (slots[k] + 1) * each - size
-        for c in range(width - 1):
-            factor, first = spread(w[k, c]), last - (width - 1 - c) * size
-            for i in range(size):
-                for column in range(0, NODES, LANES):
-                    total = load(z, k * size + i, column) if c else spread(0.0)
-                    total = fma(factor, load(features, first + i, column), total)
-                    store(z, k * size + i, column, total)
+        slot, first = np.uint64(slots[k]), (slots[k] + 1) * each - width * size
+        for c in range(width if slots[k] >= old else 0):
+            _weigh(weight, k, features, first + c * size, size, work)
+            for other in range(c + 1):
+                entry = widths[k] * _inner(work, ZERO, features, first + other * size, size)
+                all_H[slot, c, other] = all_H[slot, other, c] = entry
+            for i in range(n):
+                last = _inner(features, first + c * size + i, end, ZERO, ONE)
+                all_F[slot, i, c] = last * (c < width - 1)
+        for i in range(np.uint64(width)):
+            for c in range(np.uint64(width)):
+                H[k, i, c] = all_H[slot, i, c]
+            for c in range(np.uint64(width if i < n else 0)):
+                F[k, i, c] = all_F[slot, i, c]
+
+
+@compiled
+def trajectory(
+    features: Array, each: int, slots: Index, widths: Array, size: int, weight: Matrix, w: Array
+) -> tuple[Array, Array, float]:
+    """Return z, half the gradient of its cost, and that cost, free of cancellation."""
+    cells, width, cost = len(slots), w.shape[1], 0.0
+    z, slopes = np.empty((cells * size, NODES)), np.empty((cells * size, NODES))
+    error = np.empty((size, NODES))
+    for k in range(cells):
+        stage, last = np.uint64(len(w) - 1 - cells + k), (slots[k] + 1) * each - size
         for i in range(size):
-            for a in range(NODES):
-                error[i, a] = z[np.uint64(k * size + i), a] + features[np.uint64(last + i), a]
+            a0 = a1 = a2 = spread(0.0)
+            for c in range(width - 1):
+                factor, row = spread(w[stage, np.uint64(c)]), last - (width - 1 - c) * size + i
+                a0 = fma(factor, load(features, row, 0), a0)
+                a1 = fma(factor, load(features, row, 4), a1)
+                a2 = fma(factor, load(features, row, 8), a2)
+            for column, lanes in ((0, a0), (4, a1), (8, a2)):
+                store(z, k * size + i, column, lanes)
+                store(error, i, column, fma(spread(1.0), load(features, last + i, column), lanes))
         _weigh(weight, k, error, ZERO, size, slopes[k * size :])
         cost += widths[k] * _inner(error, ZERO, slopes, k * size, size)
-    return cost
+    return z, slopes, cost
+
+
+@compiled
+def drift(
+    z: Array,
+    widths: Array,
+    plant: Array,
+    largest: Array,
+    interpolation: Array,
+    integration: Array,
+    lebesgue: float,
+) -> Array:
+    """Return each cell's largest defect in the dynamics at some points, times `lebesgue`.
+
+    It is relative to its terms, when each component of z has its `largest` size.
+    """
+    short_loops()
+    (n, size), points, result = plant.shape[2:], len(integration), np.empty(len(widths))
+    change, work = np.empty((size, integration.shape[1])), np.empty((2, integration.shape[1]))
+    for k in range(len(widths)):
+        cell, first, worst = np.uint64(min(k, len(plant) - 1)), np.uint64(k * size), 0.0
+        for i in range(size):
+            for a in range(NODES):
+                work[0, a] = z[first + np.uint64(i), a] - z[first + np.uint64(i), 0]
+            combine(change, None, i, work, ZERO, ZERO, interpolation, ZERO, np.int64(NODES))
+        for i in range(n):
+            most = 0.0
+            for a in range(np.uint64(points)):
+                point, slope, terms = a * np.uint64(plant.shape[1] > 1), 0.0, 0.0
+                for j in range(np.uint64(size)):
+                    entry = widths[k] * plant[cell, point, np.uint64(i), j]
+                    slope += entry * (z[first + j, 0] + change[j, a])
+                    terms += abs(entry) * largest[j]
+                work[0, a], work[1, a] = -slope, change[np.uint64(i), a]
+                most = max(most, terms)
+            combine(work, work, ONE, work, ZERO, ZERO, integration, ZERO, points)
+            scale = lebesgue / (largest[i] + most + 1e-300)
+            for a in range(np.uint64(points)):
+                worst = max(worst, scale * abs(work[1, a]))
+        result[k] = worst
+    return result
 
 
 @compiled
@@ -116,8 +172,8 @@ def savings(
     multipliers: Array,
     duals: Array,
     inverse: Matrix,
-) -> Array:
-    """Return the cost on each cell of the input ``u + R⁻¹B'λ``, where `inverse` is R⁻¹.
+) -> tuple[Array, float]:
+    """Return the cost of the input ``u + R⁻¹B'λ`` on each cell, and on all. `inverse` is R⁻¹.
 
     The multipliers of the necessary test make a measure that drives the costate λ. The solver has
     balanced the lower Legendre moments of ``R u + B'λ``; `duals` turns the spare ones into values.
@@ -125,7 +181,7 @@ def savings(
     short_loops()
     (cells, count, tests), size, n = multipliers.shape, len(slopes) // len(widths), costate.shape[1]
     pull, result = np.empty((size, NODES)), np.empty(cells)
-    unmet = np.empty((size - n, NODES))
+    unmet, total = np.empty((size - n, NODES)), 0.0
     for k in range(cells):
         for i in range(size):
             for a in range(NODES):
@@ -150,57 +206,85 @@ def savings(
                     unmet[i, a] = (unmet[i, a] if mode else 0.0) + moment * duals[mode, a]
         _weigh(inverse, k, unmet, ZERO, size - n, pull)
         result[k] = _inner(unmet, ZERO, pull, ZERO, size - n) / widths[k]
-    return result
+        total += result[k]
+    return result, total
 
 
 @inlined
 def _side_of(
-    sides: Array, k: int, s: int, values: Array, first: int, count: int, offset: bool, out: Array
+    sides: Array,
+    k: int,
+    s: int,
+    values: Array,
+    first: int,
+    count: int,
+    offset: bool,
+    test: Array,
+    out: Array,
 ) -> None:
     """Set out[1] to a side's terms in `count` states from values[first] on, and in its `offset`.
 
-    out[0] gets that less its first value, so that constants pass a test with no rounding error.
+    out[2] gets the `test` of that less its first value, so that constants pass with no rounding.
     """
-    cell, n, varies = np.uint64(min(k, len(sides) - 1)), sides.shape[3] - 1, sides.shape[1] > 1
-    for a in range(NODES):
-        out[1, a] = offset * sides[cell, np.uint64(a * varies), np.uint64(s), np.uint64(n)]
-    for i in range(np.uint64(count)):
-        if varies or sides[0, 0, np.uint64(s), i]:
-            for a in range(NODES):
-                factor = sides[cell, np.uint64(a * varies), np.uint64(s), i]
-                out[1, a] += factor * values[np.uint64(first) + i, a]
-    for a in range(NODES):
-        out[0, a] = out[1, a] - out[1, 0]
+    cell, n, side = np.uint64(min(k, len(sides) - 1)), sides.shape[3] - 1, np.uint64(s)
+    if sides.shape[1] == 1:
+        a0 = a1 = a2 = spread(offset * sides[0, 0, side, np.uint64(n)])
+        for i in range(count):
+            factor = sides[0, 0, side, np.uint64(i)]
+            if factor != 0:
+                a0 = fma(spread(factor), load(values, first + i, 0), a0)
+                a1 = fma(spread(factor), load(values, first + i, 4), a1)
+                a2 = fma(spread(factor), load(values, first + i, 8), a2)
+        store(out, 1, 0, a0)
+        store(out, 1, 4, a1)
+        store(out, 1, 8, a2)
+    else:
+        for a in range(NODES):
+            out[1, a] = offset * sides[cell, a, side, np.uint64(n)]
+            for i in range(np.uint64(count)):
+                out[1, a] += sides[cell, a, side, i] * values[np.uint64(first) + i, a]
+    for column in range(0, NODES, LANES):
+        store(out, 0, column, fma(spread(-1.0), spread(out[1, 0]), load(out, 1, column)))
+    combine(out, None, TWO, out, ZERO, ZERO, test, ZERO, np.int64(NODES))
 
 
 @compiled
-def tested_rows(
+def tested(
     features: Array,
     each: int,
     slots: Index,
     size: int,
+    width: int,
     sides: Array,
     near: Mask,
-    margin: Array,
     test: Array,
-    rows: Array,
-) -> Index:
-    """Set `rows` to each row of `test` applied to each near pair's excess. Return their cells."""
-    cells, values = np.empty(len(rows), np.int64), np.empty((2, NODES))
-    width, n, at = rows.shape[1], sides.shape[3] - 1, 0
+    tests: int,
+    margin: Array,
+    ease: float,
+) -> Array:
+    """Return a table of conditions: `tests` columns of `test`, on each near pair's excess.
+
+    Each bound is tightened by its `margin`, less `ease`.
+    """
+    count, n, at = 0, sides.shape[3] - 1, 0
+    for k in range(len(near)):
+        for s in range(near.shape[1]):
+            count += tests * near[k, s]
+    table, values = np.empty((count, ROW + width)), np.empty((3, NODES))
     for k in range(len(near)):
         for s in range(near.shape[1]):
             for c in range(width * near[k, s]):
                 first, last = (slots[k] + 1) * each - (width - c) * size, c == width - 1
                 # The constant's features are the reference, and no part of the state.
-                _side_of(sides, k, s, features, first, 0 if last else n, last, values)
-                for j in range(len(test)):
-                    total = _inner(values, ZERO, test, j, ONE) + (
-                        values[1, 0] + last * margin[k, s]
-                    )
-                    rows[np.uint64(at + j), np.uint64(c)], cells[np.uint64(at + j)] = total, k
-            at += len(test) * near[k, s]
-    return cells
+                _side_of(sides, k, s, features, first, 0 if last else n, last, test, values)
+                level = values[1, 0] + last * (margin[k, s] - ease)
+                for j in range(np.uint64(tests)):
+                    table[np.uint64(at) + j, np.uint64(ROW + c)] = values[2, j] + level
+            for i in range(np.uint64(at), np.uint64(at + tests * near[k, s])):
+                for column in range(np.uint64(ROW)):
+                    table[i, column] = k * (column == KNOT)
+            at += tests * near[k, s]
+    return table
 
 
 @compiled
@@ -211,7 +295,7 @@ def excesses(z: Array, size: int, sides: Array, test: Array) -> tuple[Array, Arr
     """
     cells, count = len(z) // size, sides.shape[2]
     excess, highest = np.empty((cells, count, NODES)), np.empty((cells, count))
-    swing, largest, values = np.empty(count), np.empty(size), np.empty((2, NODES))
+    swing, largest, values = np.empty(count), np.empty(size), np.empty((3, NODES))
     for i in range(size):
         most = 0.0
         for k in range(cells):
@@ -221,11 +305,11 @@ def excesses(z: Array, size: int, sides: Array, test: Array) -> tuple[Array, Arr
     for s in range(count):
         swing[s] = 0.0
         for k in range(cells):
-            _side_of(sides, k, s, z, k * size, sides.shape[3] - 1, np.bool_(True), values)
+            _side_of(sides, k, s, z, k * size, sides.shape[3] - 1, np.bool_(True), test, values)
             low, high = math.inf, -math.inf
             for a in range(NODES):
                 excess[k, s, a], low = values[1, a], min(low, values[1, a])
-                high = max(high, _inner(values, ZERO, test, a, ONE))
+                high = max(high, values[2, a])
             highest[k, s] = values[1, 0] + high
             swing[s] = max(swing[s], highest[k, s] - low)
     return excess, highest, swing, largest

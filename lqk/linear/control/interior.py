@@ -16,115 +16,59 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import numba
 import numpy as np
-from numpy.typing import NDArray
 
 from lqk.checks import Array
 
-from .lanes import LANES, fma, lane_sum, load, short_loops, spread, store
+from .lanes import LANES, fma, load, short_loops, spread, store
+from .rows import (
+    ONE,
+    THREE,
+    TWO,
+    ZERO,
+    Index,
+    combine,
+    compiled,
+    dot,
+    in_order,
+    inlined,
+    internal,
+    padded,
+)
 
-_jit: Any = numba.njit
-_OPTIONS: Any = {"cache": True, "error_model": "numpy", "fastmath": {"reassoc", "contract"}}
-_OPTIONS["no_cfunc_wrapper"] = True
-compiled = _jit(**_OPTIONS)
-internal = _jit(**_OPTIONS, no_cpython_wrapper=True)
-inlined = _jit(**_OPTIONS, no_cpython_wrapper=True, forceinline=True)
-
-Index = NDArray[np.int64]
-# NumPy's integers, since Numba compiles a function again for each plain one that it is passed.
-ZERO, ONE, TWO, THREE = np.arange(4)
-MULTIPLIER = THREE  # the row of `state` that holds the multipliers
+# A table of conditions has these columns, and then the row d.
+KNOT, EQUAL, SOFTNESS, SLACK, MULTIPLIER, ROW = np.arange(6)
+# The solver's `state` has a row for each of the first five, and for each of these.
+VALUE, INVERSE, WEIGHT, ROOT, TARGET, PULL, D_SLACK, D_Y, STATE_ROWS = ROW + np.arange(9)
 ITERATIONS = 150
 RESTARTS = 6
 LEAST_VARIANCE = 1e-26
 _HEAD, _SCALE, _LATER = LANES, LANES + 1, np.triu(np.ones((LANES, LANES)), 1)
 
 
-@inlined
-def _dot(a: Array, i: int, b: Array, j: int) -> float:
-    short_loops()
-    total, column = spread(0.0), 0
-    while column < a.shape[1]:
-        total = fma(load(a, i, column), load(b, j, column), total)
-        column += LANES
-    return lane_sum(total)
-
-
-@inlined
-def _add_rows(
-    a: Array, i: int, factors: Array, k: int, shift: int, b: Array, first: int, count: int
-) -> None:
-    """Add ``factors[k, shift:][:count] @ b[first:][:count]`` to a[i]."""
-    short_loops()
-    column = 0
-    while column + 2 * LANES < a.shape[1]:  # three registers at a time, then one
-        second, third = column + LANES, column + 2 * LANES
-        p, q, r = load(a, i, column), load(a, i, second), load(a, i, third)
-        for j in range(count):
-            factor = spread(factors[np.uint64(k), np.uint64(shift + j)])
-            p = fma(factor, load(b, first + j, column), p)
-            q = fma(factor, load(b, first + j, second), q)
-            r = fma(factor, load(b, first + j, third), r)
-        store(a, i, column, p)
-        store(a, i, second, q)
-        store(a, i, third, r)
-        column += 3 * LANES
-    while column < a.shape[1]:
-        total = load(a, i, column)
-        for j in range(count):
-            factor = spread(factors[np.uint64(k), np.uint64(shift + j)])
-            total = fma(factor, load(b, first + j, column), total)
-        store(a, i, column, total)
-        column += LANES
-
-
-@inlined
-def _clear(a: Array, i: int) -> None:
-    short_loops()
-    column = 0
-    while column < a.shape[1]:
-        store(a, i, column, spread(0.0))
-        column += LANES
-
-
-@inlined
-def _copy(a: Array, b: Array, i: int) -> None:
-    short_loops()
-    column = 0
-    while column < a.shape[1]:
-        store(a, i, column, load(b, i, column))
-        column += LANES
-
-
-@compiled
-def padded(matrix: Array, rows: int) -> Array:
-    """Return `rows` rows that start as `matrix`, with zeros up to a whole number of lanes."""
-    short_loops()
-    result = np.empty((rows, -(-matrix.shape[1] // LANES) * LANES))
-    for i in range(rows):
-        _clear(result, i)
-        for j in range(np.uint64(matrix.shape[1] if i < len(matrix) else 0)):
-            result[np.uint64(i), j] = matrix[np.uint64(i), j]
-    return result
-
-
 @internal
-def _sort(given: Array, stage: Index, state: Array, first: Index, rows: Array, own: Array) -> None:
-    """Copy the rows and their state in order of stage, and leave their new places in `stage`."""
+def _sort(
+    tables: tuple[Array, Array], lead: int, first: Index, places: Index, rows: Array, state: Array
+) -> None:
+    """Copy the conditions in order of stage. Note where each goes, and where each stage starts."""
     short_loops()
-    for i in range(len(stage)):
-        first[stage[i]] += 1
+    count = 0
+    for k in range(len(first)):
+        first[k] = 0
+    for table in tables:
+        for i in range(len(table)):
+            first[lead + int(table[i, KNOT])] += 1
     for k in range(1, len(first)):
         first[k] += first[k - 1]
-    for i in range(len(stage) - 1, -1, -1):
-        first[stage[i]] -= 1
-        stage[i] = first[stage[i]]
-        at, old = np.uint64(stage[i]), np.uint64(i)
-        for j in range(np.uint64(given.shape[1])):
-            rows[at, j] = given[old, j]
-        for j in range(np.uint64(len(state))):
-            own[j, at] = state[j, old]
+    for table in tables:
+        for i in range(np.uint64(len(table))):
+            stage = lead + int(table[i, KNOT])
+            places[count] = first[stage] = first[stage] - 1
+            at, count = np.uint64(places[count]), count + 1
+            for j in range(np.uint64(table.shape[1] - ROW)):
+                rows[at, j] = table[i, j + np.uint64(ROW)]
+            for j in range(np.uint64(ROW)):
+                state[j, at] = table[i, j]
 
 
 @internal
@@ -136,22 +80,31 @@ def _fill_roots(H: Array, ridge: Array, roots: Array, work: Array) -> None:
     short_loops()
     stages = len(H) - len(roots)
     size = len(roots) // stages
+    upper = np.empty((size, H.shape[1]))
+    for j in range(size):
+        for c in range(H.shape[1]):
+            upper[j, c] = j <= c < size
     for k in range(stages):
-        j, shift = ZERO, 1e-14 * (size + 1)
+        j: Any = ZERO
+        shift = 1e-14 * (size + 1)
         while j < size:
             at, own = k * size + j, k * (size + 1) + j
             for i in range(j):
                 work[0, i] = -roots[at - j + i, j]
             for column in range(0, H.shape[1], LANES):
                 store(roots, at, column, load(H, own, column))
-            roots[at, j] += shift * H[own, j] + 1e-280 + (ridge[k, j] if k < len(ridge) else 0.0)
-            _add_rows(roots, at, work, ZERO, ZERO, roots, at - j, j)
-            if roots[at, j] <= 0 and shift < 1e-9:  # Weights may be indefinite to rounding error.
+            combine(roots, roots, at, work, ZERO, ZERO, roots, at - j, j)
+            pivot = roots[at, j] + (
+                shift * H[own, j] + 1e-280 + (ridge[k, j] if k < len(ridge) else 0.0)
+            )
+            if pivot <= 0 and shift < 1e-9:  # Weights may be indefinite to rounding error.
                 j, shift = ZERO, 1e-9 * (size + 1)
                 continue
-            scale = 1.0 / math.sqrt(roots[at, j])
-            for c in range(H.shape[1]):
-                roots[at, c] = scale * roots[at, c] if j <= c < size else 0.0
+            scale, zero = spread(1.0 / math.sqrt(pivot)), spread(0.0)
+            for column in range(0, H.shape[1], LANES):
+                kept = fma(load(upper, j, column), load(roots, at, column), zero)
+                store(roots, at, column, fma(scale, kept, zero))
+            roots[at, j] = math.sqrt(pivot)
             j += 1
 
 
@@ -185,23 +138,24 @@ def _fold(
     short_loops()
     zero, rows, count = spread(0.0), np.uint64(used), min(LANES, size - start)
     a, b, c, d = np.uint64(start), np.uint64(start + 1), np.uint64(start + 2), np.uint64(start + 3)
-    total = zero
+    total = other = zero  # Two sums in turn halve the wait on each.
     for i in range(rows):
-        total = fma(spread(work[i, a]), load(work, i, start), total)
+        total, other = fma(spread(work[i, a]), load(work, i, start), other), total
     for j in range(count):
         at, lane, own = np.uint64(row + j), np.uint64(j), np.uint64(start + j)
+        total = fma(spread(1.0), other, total)
         store(notes, j, 0, total)
         pivot = roots[at, own]
         norm = math.sqrt(pivot * pivot + notes[lane, lane])
         notes[_HEAD, lane], notes[_SCALE, lane] = pivot + norm, -1.0 / (norm * (pivot + norm))
         change = _reflect(roots, factor, row, j, start, notes, total)
-        change, total = fma(load(_LATER, j, 0), change, zero), zero
+        change, total, other = fma(load(_LATER, j, 0), change, zero), zero, zero
         store(factor, at, start, fma(load(_LATER, j, 0), load(factor, at, start), zero))
         factor[at, own] = norm
         for i in range(np.uint64(used if j + 1 < count else 0)):
             lanes = fma(spread(work[i, own]), change, load(work, i, start))
             store(work, i, start, lanes)
-            total = fma(spread(work[i, own + np.uint64(1)]), lanes, total)
+            total, other = fma(spread(work[i, own + np.uint64(1)]), lanes, other), total
 
     for later in range(start + LANES, size, LANES):
         p = q = r = s = zero
@@ -226,7 +180,7 @@ def _factorise(
     F: Array,
     rows: Array,
     first: Index,
-    weights: Array,
+    state: Array,
     factor: Array,
     work: Array,
     notes: Array,
@@ -239,11 +193,11 @@ def _factorise(
     for k in range(stages - 1, -1, -1):
         used = ZERO
         for i in range(n if k < stages - 1 else 0):
-            _clear(work, used)
-            _add_rows(work, used, factor, (k + 1) * size + free + i, free + i, F, k * n + i, n - i)
+            later = (k + 1) * size + free + i
+            combine(work, None, used, factor, later, free + i, F, k * n + i, n - i)
             used += 1
         for i in range(first[k], first[k + 1]):
-            weight = spread(math.sqrt(weights[np.uint64(i)]))
+            weight = spread(state[ROOT, np.uint64(i)])
             for column in range(0, end + 1, LANES):
                 store(work, used, column, fma(weight, load(rows, i, column), zero))
             used += 1
@@ -259,8 +213,20 @@ def _add_cost_to_go(
     short_loops()
     first = (k + 1) * (len(factor) // len(out)) - n
     for j in range(n):
-        scratch[0, np.uint64(j)] = _dot(factor, first + j, states, k)
-    _add_rows(out, k, scratch, ZERO, ZERO, factor, first, n)
+        scratch[0, np.uint64(j)] = dot(factor, first + j, states, k)
+    combine(out, out, k, scratch, ZERO, ZERO, factor, first, n)
+
+
+@in_order
+def _back_substitute(factor: Array, size: int, free: int, step: Array, k: int) -> None:
+    """Solve stage k's first `free` rows of the triangle, in place."""
+    short_loops()
+    for j in range(free - 1, -1, -1):
+        at, stage, own = np.uint64(k * size + j), np.uint64(k), np.uint64(j)
+        rest = step[stage, own]
+        for c in range(size - 1, j, -1):
+            rest -= factor[at, np.uint64(c)] * step[stage, np.uint64(c)]
+        step[stage, own] = rest * (1.0 / factor[at, own])
 
 
 @compiled
@@ -275,26 +241,21 @@ def sweep(factor: Array, F: Array, gradient: Array, defects: Array, step: Array)
     free = size - n
     for k in range(stages - 1, -1, -1):
         if k < stages - 1:
-            _add_rows(gradient, k, gradient, k + 1, free, F, k * n, n)
+            combine(gradient, gradient, k, gradient, k + 1, free, F, k * n, n)
         stage = np.uint64(k)
         for j in range(free):
-            own = np.uint64(j)
-            step[stage, own] = -gradient[stage, own] / factor[np.uint64(k * size + j), own]
-            _add_rows(gradient, k, step, k, j, factor, k * size + j, ONE)
+            at, own, column = k * size + j, np.uint64(j), j & -LANES
+            step[stage, own] = value = gradient[stage, own] * (-1.0 / factor[np.uint64(at), own])
+            while column < size:
+                total = fma(spread(value), load(factor, at, column), load(gradient, k, column))
+                store(gradient, k, column, total)
+                column += LANES
     for k in range(stages):
-        stage = np.uint64(k)
-        for j in range(free):
-            gradient[stage, np.uint64(j)] = step[stage, np.uint64(j)]
-        _copy(step, defects, k)
-        for i in range(n if k else 0):
-            step[stage, np.uint64(free + i)] += _dot(F, (k - 1) * n + i, step, k - 1)
-        for j in range(free):
-            gradient[stage, np.uint64(j)] -= _dot(factor, k * size + j, step, k)
-        for j in range(free - 1, -1, -1):
-            at, rest = np.uint64(k * size + j), gradient[stage, np.uint64(j)]
-            for c in range(np.uint64(j + 1), np.uint64(free)):
-                rest -= factor[at, c] * step[stage, c]
-            step[stage, np.uint64(j)] = rest * (1.0 / factor[at, np.uint64(j)])
+        for i in range(n):
+            stage, own = np.uint64(k), np.uint64(free + i)
+            moved = dot(F, (k - 1) * n + i, step, k - 1) if k else 0.0
+            step[stage, own] = defects[stage, own] + moved
+        _back_substitute(factor, size, free, step, k)
 
 
 @internal
@@ -303,13 +264,13 @@ def _residuals(
     w: Array,
     costate: Array,
     state: Array,
-    values: Array,
     imbalance: Array,
     defects: Array,
 ) -> tuple[float, float, float]:
     """Fill in the rows' values and what is unmet of stationarity and of the dynamics.
 
-    Return the cost, the Lagrangian, and a bound on the Lagrangian's distance from its minimum.
+    Return the cost, the Lagrangian's terms in the dynamics, and a bound on the Lagrangian's
+    distance from its minimum.
     """
     short_loops()
     H, F, rows, first = program
@@ -318,34 +279,39 @@ def _residuals(
     free, cost, priced, doubt = width - 1 - n, 0.0, 0.0, 0.0
     for k in range(stages):
         stage = np.uint64(k)
-        _clear(imbalance, k)
-        _add_rows(imbalance, k, w, k, ZERO, H, k * width, width)
-        cost += _dot(imbalance, k, w, k)
-        _add_rows(
-            imbalance, k, state, MULTIPLIER, first[k], rows, first[k], first[k + 1] - first[k]
+        combine(imbalance, None, k, w, k, ZERO, H, k * width, width)
+        cost += dot(imbalance, k, w, k)
+        combine(
+            imbalance,
+            imbalance,
+            k,
+            state,
+            MULTIPLIER,
+            first[k],
+            rows,
+            first[k],
+            first[k + 1] - first[k],
         )
         for i in range(np.uint64(first[k]), np.uint64(first[k + 1])):
-            values[i] = _dot(rows, np.int64(i), w, k)
-            priced += state[MULTIPLIER, i] * values[i]
+            state[VALUE, i] = dot(rows, np.int64(i), w, k)
         if k < stages - 1:
-            _add_rows(imbalance, k, costate, k + 1, free, F, k * n, n)
+            combine(imbalance, imbalance, k, costate, k + 1, free, F, k * n, n)
         for c in range(np.uint64(free)):
             doubt += abs(imbalance[stage, c] * w[stage, c])
         for i in range(n if k else 0):
             j = np.uint64(free + i)
-            defects[stage, j] = _dot(F, (k - 1) * n + i, w, k - 1) - w[stage, j]
+            defects[stage, j] = dot(F, (k - 1) * n + i, w, k - 1) - w[stage, j]
             imbalance[stage, j] -= costate[stage, j]
             priced += costate[stage, j] * defects[stage, j]
             doubt += abs(imbalance[stage, j] * (w[stage, j] - w[0, j]))
-    return cost, cost + 2 * priced, 2 * doubt
+    return cost, 2 * priced, 2 * doubt
 
 
 @internal
 def _violation(
     program: tuple[Array, Array, Array, Index],
     w: Array,
-    equal: Array,
-    values: Array,
+    state: Array,
     defects: Array,
     sizes: Array,
 ) -> float:
@@ -360,11 +326,11 @@ def _violation(
             sizes[j] = max(sizes[j], abs(w[k, j]))
     for k in range(len(w)):
         for i in range(first[k], first[k + 1]):
-            if equal[i] or values[i] > 0:
+            if state[EQUAL, i] or state[VALUE, i] > 0:
                 terms = 1e-300
                 for j in range(width):
                     terms += abs(rows[i, j]) * max(sizes[j], abs(w[k, j]))
-                worst = max(worst, abs(values[i]) / terms)
+                worst = max(worst, abs(state[VALUE, i]) / terms)
         for i in range(n if k else 0):
             terms = 1e-300
             for j in range(width):
@@ -374,16 +340,88 @@ def _violation(
 
 
 @internal
-def _back_off(state: Array, d_slack: Array, d_y: Array) -> None:
+def _tally(state: Array) -> tuple[float, float, float, float]:
+    """Let soft rows give way, and return what that costs.
+
+    Also return the multipliers times each of: the values, the slacks, and the sum of both in size.
+    """
+    softened = priced = products = unpriced = 0.0
+    for i in range(state.shape[1]):
+        y, slack = state[MULTIPLIER, i], state[SLACK, i]
+        softened += state[SOFTNESS, i] * y * y
+        priced += y * state[VALUE, i]
+        state[VALUE, i] = value = state[VALUE, i] - state[SOFTNESS, i] * y
+        products += y * slack
+        unpriced += abs(y * (value + slack))
+    return softened, priced, products, unpriced
+
+
+@internal
+def _weigh(state: Array, variance: float) -> None:
+    """Weigh each row as a measurement, an equality as one of this `variance`, and aim at zero."""
+    for i in range(state.shape[1]):
+        equal = state[EQUAL, i]
+        state[INVERSE, i] = inverse = (1.0 - equal) / (state[MULTIPLIER, i] * (1.0 - equal) + equal)
+        weight = 1.0 / (state[SLACK, i] * inverse + state[SOFTNESS, i] + equal * variance)
+        state[WEIGHT, i], state[ROOT, i], state[TARGET, i] = weight, math.sqrt(weight), 0.0
+        state[PULL, i] = weight * state[VALUE, i]
+
+
+@internal
+def _directions(state: Array) -> float:
+    """Turn the step's change in each value, in D_Y, into those of the multiplier and the slack.
+
+    Return the largest relative fall of either.
+    """
+    steepest = 1e-300
+    for i in range(state.shape[1]):
+        slack, target = state[SLACK, i], state[TARGET, i]
+        state[D_Y, i] = d_y = state[WEIGHT, i] * (state[D_Y, i] + (state[VALUE, i] + target))
+        state[D_SLACK, i] = d_slack = target - slack * (1.0 + d_y * state[INVERSE, i])
+        steepest = max(
+            steepest, max(-d_y * state[INVERSE, i], -d_slack / (slack + state[EQUAL, i]))
+        )
+    return steepest
+
+
+@internal
+def _recentre(state: Array, length: float, products: float, least: float, count: int) -> None:
+    """Aim the corrector, after a predictor of this `length`, at `count` equal products."""
+    reached = 0.0
+    for i in range(state.shape[1]):
+        slack = state[SLACK, i] + length * state[D_SLACK, i]
+        reached += slack * (state[MULTIPLIER, i] + length * state[D_Y, i])
+    share = reached / products
+    centre = max(reached * share * share, least) / count
+    for i in range(state.shape[1]):
+        target = (centre - length * state[D_SLACK, i] * state[D_Y, i]) * state[INVERSE, i]
+        state[TARGET, i], state[PULL, i] = target, state[WEIGHT, i] * (state[VALUE, i] + target)
+
+
+@internal
+def _advance(state: Array, length: float) -> tuple[float, float, float]:
+    """Take a step. Of the equalities, return the largest value and change, and the price of all."""
+    largest = change = price = 0.0
+    for i in range(state.shape[1]):
+        state[SLACK, i] += length * state[D_SLACK, i]
+        state[MULTIPLIER, i] = y = state[MULTIPLIER, i] + length * state[D_Y, i]
+        if state[EQUAL, i]:
+            largest, change = max(largest, abs(state[VALUE, i])), max(change, abs(state[D_Y, i]))
+            price += abs(y * state[D_Y, i])
+    return largest, change, price
+
+
+@internal
+def _back_off(state: Array) -> None:
     """Move away from the boundary, by the sizes that a blocked step asked for."""
     short_loops()
-    equal, slack, y = state[0], state[2], state[MULTIPLIER]
+    equal, slack, y = state[EQUAL], state[SLACK], state[MULTIPLIER]
     mean = 0.0
     for i in range(len(y)):
         if not equal[i]:
             slack[i], y[i] = (
-                max(slack[i], abs(slack[i] + d_slack[i])),
-                max(y[i], abs(y[i] + d_y[i])),
+                max(slack[i], abs(slack[i] + state[D_SLACK, i])),
+                max(y[i], abs(y[i] + state[D_Y, i])),
             )
             mean += slack[i] * y[i] / len(y)
     for i in range(len(y)):
@@ -397,10 +435,7 @@ def minimise(
     H: Array,
     ridge: Array,
     F: Array,
-    given: Array,
-    stage: Index,
-    first: Index,
-    guess: Array,
+    tables: tuple[Array, Array],
     start: Array,
     gap: float,
     floor: float,
@@ -408,48 +443,41 @@ def minimise(
 ) -> tuple[bool, bool, int, float, float, float, Array, Array, Array, Array]:
     """Solve the program by Mehrotra's predictor-corrector method.
 
-    Each of the `given` rows has a `stage`, and `first` is room for the start of each stage's rows,
-    as zeros. `ridge` is added to the first stages' diagonals in Newton's matrix. `start` is the
-    first stage's w, as a row. `guess` has a column for each row: whether it is an equality, how far
-    it may give way for each unit of its multiplier, its slack and its multiplier.
+    `ridge` is added to Newton's matrix in the leading stages, which come before knot 0. `start` is
+    the first stage's w, as a row. The `tables` give each condition's knot, whether it is an
+    equality, how far it may give way for each unit of its multiplier, and first guesses of its
+    slack and its multiplier.
 
     The search ends when the duality gap is under ``gap * |cost| + floor`` and the relative
     violation under `leeway`. Returns whether both hold, whether the latter does, the number of
-    iterations, the cost, a lower bound, the sum of the cost's diagonal terms, the multipliers, and
-    the padded variables, costates and factor.
+    iterations, the cost, a lower bound, the sum of the cost's diagonal terms, the multipliers, the
+    variables, the costates at the knots, and the padded factor.
     """
     short_loops()
-    stages, size, count = len(first) - 1, start.shape[1] - 1, len(given)
-    n, none, state = len(F) // stages, start[:0], np.empty((4, count))
-    equal, softness, slack, y = state[0], state[1], state[2], state[MULTIPLIER]
+    size, count, lead = start.shape[1] - 1, len(tables[0]) + len(tables[1]), len(ridge)
+    stages, none, state = len(H) // (size + 1), start[:0], np.empty((STATE_ROWS, count))
+    n, first, places = len(F) // stages, np.empty(stages + 1, np.int64), np.empty(count, np.int64)
     F, rows, w = padded(F, len(F)), padded(none, count), padded(start, stages)
-    _sort(given, stage, guess, first, rows, state)
+    _sort(tables, lead, first, places, rows, state)
     program, roots = (padded(H, len(H)), F, rows, first), padded(none, stages * size)
     most, inequalities = 0, 0
     for k in range(stages):
         most, w[k, size] = max(most, first[k + 1] - first[k]), 1.0
     for i in range(count):
-        inequalities += not equal[i]
+        inequalities += not state[EQUAL, i]
     work, factor = padded(none, n + most), padded(none, len(roots))
     notes = np.empty((LANES + 2, LANES))
     _fill_roots(program[0], ridge, roots, work)
     costate, imbalance, gradient = padded(none, stages), padded(none, stages), padded(none, stages)
-    step, defects, pulls = padded(none, stages), padded(none, stages), np.empty((1, count))
-    values, weights, target = np.empty(count), np.empty(count), np.empty(count)
-    d_slack, d_y, inverse = np.empty(count), np.empty(count), np.empty(count)
+    step, defects = padded(none, stages), padded(none, stages)
     # An equality is a measurement whose variance shrinks as it comes to be met.
     variance, length, last_doubt = 1e-10, 0.0, math.inf
     iteration, short_steps, extra_steps, blocked, restarts = 0, 0, 0, 0, 0
 
     while True:
-        cost, bound, doubt = _residuals(program, w, costate, state, values, imbalance, defects)
-        products, unpriced = 0.0, 0.0
-        for i in range(count):
-            cost += softness[i] * y[i] * y[i]
-            bound -= softness[i] * y[i] * y[i]
-            values[i] -= softness[i] * y[i]
-            products += slack[i] * y[i]
-            unpriced += abs(y[i] * (values[i] + slack[i]))
+        cost, dynamics, doubt = _residuals(program, w, costate, state, imbalance, defects)
+        softened, priced, products, unpriced = _tally(state)
+        cost, bound = cost + softened, cost + dynamics + 2 * priced - softened
         allowed = gap * abs(cost) + floor
         # What several more steps cannot remove from the linear equations is rounding error.
         extra_steps = extra_steps + 1 if 2 * products <= allowed and length > 0.5 else 0
@@ -459,54 +487,35 @@ def minimise(
         finite = math.isfinite(bound - doubt)
         stuck = short_steps == 6 or iteration == ITERATIONS or not finite
         if stuck or closed:
-            met = finite and _violation(program, w, equal, values, defects, work[0]) <= leeway
+            met = finite and _violation(program, w, state, defects, work[0]) <= leeway
             if met or stuck:
                 break
 
-        for i in range(count):
-            inverse[i], target[i] = 0.0 if equal[i] else 1.0 / y[i], 0.0
-            weights[i] = 1.0 / (slack[i] * inverse[i] + softness[i] + equal[i] * variance)
-        _factorise(roots, F, rows, first, weights, factor, work, notes)
+        _weigh(state, variance)
+        _factorise(roots, F, rows, first, state, factor, work, notes)
         for k in range(stages):
             _add_cost_to_go(imbalance, factor, k, defects, n, work)
         for last in range(inequalities == 0, 2):  # the predictor, then the corrector
-            for i in range(count):
-                pulls[0, i] = weights[i] * (values[i] + target[i])
             for k in range(stages):
-                _copy(gradient, imbalance, k)
-                _add_rows(
-                    gradient, k, pulls, ZERO, first[k], rows, first[k], first[k + 1] - first[k]
-                )
+                own = first[k + 1] - first[k]
+                combine(gradient, imbalance, k, state, PULL, first[k], rows, first[k], own)
             sweep(factor, F, gradient, defects, step)
             for k in range(stages):
                 for i in range(np.uint64(first[k]), np.uint64(first[k + 1])):
-                    d_y[i] = weights[i] * (_dot(rows, np.int64(i), step, k) + values[i] + target[i])
-            steepest = 1e-300
-            for i in range(count):
-                d_slack[i] = target[i] - slack[i] * (1.0 + d_y[i] * inverse[i])
-                steepest = max(steepest, -d_y[i] * inverse[i], -d_slack[i] / (slack[i] + equal[i]))
+                    state[D_Y, i] = dot(rows, np.int64(i), step, k)
+            steepest = _directions(state)
             if not last:
-                length, reached = min(1.0, 1.0 / steepest), 0.0
-                for i in range(count):
-                    reached += (slack[i] + length * d_slack[i]) * (y[i] + length * d_y[i])
-                centre = max(products * (reached / products) ** 3, 0.05 * allowed) / inequalities
-                for i in range(count):
-                    target[i] = (centre - length * d_slack[i] * d_y[i]) * inverse[i]
+                _recentre(state, min(1.0, 1.0 / steepest), products, 0.05 * allowed, inequalities)
         length = min(1.0, 0.995 / steepest)
         short_steps = short_steps + 1 if length < 1e-3 else 0
         blocked = blocked + 1 if length < 0.15 else 0
         if blocked == 2 and restarts < RESTARTS:
-            _back_off(state, d_slack, d_y)
+            _back_off(state)
             blocked, restarts, iteration = 0, restarts + 1, iteration + 1
             continue
 
-        left, price, largest = 0.0, 0.0, 0.0
-        for i in range(count):
-            slack[i] += length * d_slack[i]
-            y[i] += length * d_y[i]
-            if equal[i]:
-                largest, left = max(largest, abs(values[i])), max(left, variance * abs(d_y[i]))
-                price += abs(y[i] * variance * d_y[i])
+        largest, change, price = _advance(state, length)
+        left, price = variance * change, variance * price
         if left > 1e-3 * largest and (closed or price > 0.01 * max(products, allowed)):
             variance = max(0.01 * variance, LEAST_VARIANCE)
         moved = length if iteration else 1.0  # so only the slacks and multipliers need a guess
@@ -519,10 +528,15 @@ def minimise(
                 costate[k, j] += moved * gradient[k, j]
         iteration += 1
 
-    terms = 0.0
+    terms, variables, slopes = 0.0, np.empty((stages, size + 1)), np.empty((stages - lead, n))
     for k in range(stages):
         for j in range(size + 1):
+            variables[k, j] = w[k, j]
             terms += H[k * (size + 1) + j, j] * w[k, j] * w[k, j]
+        for i in range(n if k >= lead else 0):
+            slopes[k - lead, i] = costate[k, size - n + i]
+    y = np.empty(count)
     for i in range(count):
-        values[i] = y[stage[i]]
-    return met and closed, met, iteration, cost, bound - doubt, terms, values, w, costate, factor
+        y[i] = state[MULTIPLIER, places[i]]
+    bound -= doubt
+    return met and closed, met, iteration, cost, bound, terms, y, variables, slopes, factor

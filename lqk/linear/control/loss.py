@@ -66,7 +66,7 @@ def minimise_loss(
     """Return a minimum with its whole cost. Its bound is -inf unless the loss is convex."""
     shape = (len(problem.loss_times), problem.n)
     checks.count("the number of loss_times times states", math.prod(shape), most=MAX_VALUES)
-    reach = problem.scales(np.eye(problem.n))
+    reach = problem.state_scales
     # The loss may be all that holds an unstable plant. A quadratic price, taken off again, keeps
     # the Gram matrix in range.
     prices = Prices(np.zeros(shape), problem.unstable * 1e-2 / reach**2)

@@ -9,15 +9,14 @@ import numpy as np
 
 from lqk.checks import Array
 
-from . import passes
 from . import polynomials as poly
 from .cells import Cells
-from .passes import Mask
+from .lanes import short_loops
 from .problem import Problem
 from .program import check_size
+from .rows import Index, Mask, compiled, internal
 from .trials import Trial
 
-_THIRDS: tuple[float, ...] = (1 / 3, 2 / 3)
 LEAST_CELLS = 8
 REACH = 1.5  # the longest cell, times the plant's fastest rate
 
@@ -48,27 +47,96 @@ def refine(
     rough: Mask,
     goal: float,
     slow: bool,
-) -> Array:
+) -> tuple[Array, Index]:
     """Add knots so that the cells' shares of the gap come to less than `goal`.
 
     A cell that leaks most likely holds the end of a contact, so knots gather there. One that is
     `rough`, or whose input is unresolved, is cut in three, and so is any if progress is `slow`.
+    Return the knots, and the old cell that holds each new one.
     """
-    problem, knots, shares = cells.problem, cells.knots.tolist(), leaks.sum(axis=1) + unexplained
-    order = shares.argsort()
-    largest = order[shares.take(order).cumsum().searchsorted(0.15 * goal, "right") :]
-    coarse = set(rough.nonzero()[0].tolist())
+    problem = cells.problem
     shortest = max(1e-11 * problem.duration, 100 * problem.resolution * bool(problem.varying))
-    added = []
-    for k in coarse.union(largest.tolist()):
-        points, start, width, row = _THIRDS, knots[k], knots[k + 1] - knots[k], leaks[k].tolist()
-        if row and k not in coarse and (most := max(row)) > unexplained[k]:
-            side = row.index(most)
-            contact = trial.excess[k, side], trial.multipliers[k, side], problem.direct[side]
-            points = passes.window(*contact, poly.ON_GRID) + slow * _THIRDS
-        if width > shortest:
-            added += [start + width * point for point in points if 0.01 < point < 0.99]
-    return np.array(sorted({*knots, *added}))
+    contacts = trial.excess, trial.multipliers, problem.direct, poly.ON_GRID
+    return _refine(cells.knots, *contacts, leaks, unexplained, rough, 0.15 * goal, slow, shortest)
+
+
+@compiled
+def _refine(
+    knots: Array,
+    excess: Array,
+    multipliers: Array,
+    direct: Mask,
+    on_grid: Array,
+    leaks: Array,
+    unexplained: Array,
+    rough: Mask,
+    allowed: float,
+    slow: bool,
+    shortest: float,
+) -> tuple[Array, Index]:
+    short_loops()
+    cells, shares = len(leaks), np.empty(len(leaks))
+    for k in range(cells):
+        shares[k] = unexplained[k]
+        for s in range(leaks.shape[1]):
+            shares[k] += leaks[k, s]
+    level, count = _level(shares, allowed), 0
+    new, parents = np.empty(5 * cells + 1), np.empty(5 * cells, np.int64)
+    for k in range(cells):
+        side, most, width = -1, unexplained[k], knots[k + 1] - knots[k]
+        for s in range(leaks.shape[1]):
+            if leaks[k, s] > most and not rough[k]:
+                side, most = s, leaks[k, s]
+        chosen, early, late = (rough[k] or shares[k] > level) and width > shortest, 1 / 3, 2 / 3
+        if chosen and side >= 0:
+            early, late = _window(excess[k, side], multipliers[k, side], direct[side], on_grid)
+        point = 0.0
+        while point < 0.99:
+            new[count], parents[count], count = knots[k] + width * point, k, count + 1
+            last, point = point + 0.01, 1.0
+            for candidate in (early, late, slow / 3, 2 * slow / 3):
+                point = min(point, candidate) if chosen and candidate > last else point
+    new[count] = knots[cells]
+    return new[: count + 1], parents[:count]
+
+
+@internal
+def _level(shares: Array, allowed: float) -> float:
+    """Return a high level, such that the shares up to it sum to what is `allowed` or less."""
+    short_loops()
+    level = allowed
+    while True:
+        total, top = 0.0, 0.0
+        for share in shares:
+            if share <= level:
+                total, top = total + share, max(top, share)
+        if not total > allowed or top == 0:
+            return level
+        level = 0.9 * top
+
+
+@internal
+def _window(excess: Array, multipliers: Array, direct: bool, on_grid: Array) -> tuple[float, float]:
+    """Return two points of a cell that likely enclose the time when a contact starts or ends.
+
+    There the multiplier has a point mass, or a step if the inputs act `direct`ly. Its centroid
+    places either better than the peak of the excess does, unless the cell holds several.
+    """
+    short_loops()
+    peak, top, mass, moment = 0.0, -math.inf, 1e-300, 0.0
+    for j in range(on_grid.shape[1]):
+        value = 0.0
+        for a in range(1, len(excess)):
+            value += (excess[a] - excess[0]) * on_grid[a, j]
+        if value > top:
+            peak, top = j / (on_grid.shape[1] - 1), value
+    for j in range(len(multipliers)):
+        mass, moment = mass + multipliers[j], moment + multipliers[j] * j / (len(multipliers) - 1)
+    guess = 2 * moment / mass - (moment > 0.5 * mass) if direct else moment / mass
+    if abs(guess - peak) > 0.15:
+        return peak - 0.1, peak + 0.1
+    centre, radius = (0.5 * (guess + peak), 0.08) if direct else (guess, 0.04)
+    return centre - radius, centre + radius
 
 
 def _merge(knots: Array, extra: Array, distance: float) -> Array:

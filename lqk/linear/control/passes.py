@@ -8,18 +8,19 @@ from __future__ import annotations
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lqk.checks import Array
 
-from .interior import compiled
+from .interior import MULTIPLIER, ROW, SLACK, SOFTNESS
 from .lanes import short_loops
+from .rows import Mask, compiled, internal
 
-Mask = NDArray[np.bool_]
+LEEWAY = 1e-12  # the most by which a bound may be exceeded, relative to the size of its terms
 
 
 @compiled
 def central_start(
+    table: Array,
     knots: Array,
     near: Mask,
     mass: Array,
@@ -28,55 +29,64 @@ def central_start(
     nodes: Array,
     each: int,
     centre: float,
-) -> Array:
+    softness: float,
+) -> None:
     """Guess slacks whose product with each multiplier is `centre`, from the excess on `old` knots.
 
     A multiplier falls in one step but rises slowly, so the guess of it errs high.
     """
     short_loops()
-    slack, at, parent = np.empty(near.size * each), 0, 0
+    at, parent = 0, 0
     for k in range(len(near)):
         while old[parent + 1] <= knots[k] and parent + 2 < len(old):
             parent += 1
         for s in range(near.shape[1]):
+            if not near[k, s]:
+                continue
             least, a = centre / max(3 * mass[k, s] / each, math.sqrt(centre)), 0
-            for j in range(each * near[k, s]):
-                time = knots[k] + (knots[k + 1] - knots[k]) * j / (each - 1)
-                position = (time - old[parent]) / (old[parent + 1] - old[parent])
+            width = old[parent + 1] - old[parent]
+            offset, stride = (knots[k] - old[parent]) / width, (knots[k + 1] - knots[k]) / width
+            for j in range(each):
+                position = offset + stride * j / (each - 1)
                 while a + 2 < len(nodes) and nodes[a + 1] < position:
                     a += 1
                 share = (position - nodes[a]) / (nodes[a + 1] - nodes[a])
                 value = (1 - share) * excess[parent, s, a] + share * excess[parent, s, a + 1]
-                slack[at], at = max(abs(value), least), at + 1
-    return slack[:at]
+                row, slack, at = np.uint64(at), max(abs(value), least), at + 1
+                table[row, SLACK], table[row, MULTIPLIER] = slack, centre / slack
+                table[row, SOFTNESS] = softness
 
 
 @compiled
 def spread_out(
-    y: Array, rows: Array, near: Mask, each: int, H: Array, free: int
-) -> tuple[Array, Array, Array]:
+    y: Array, table: Array, near: Mask, each: int, H: Array, free: int
+) -> tuple[Array, Array, Array, float]:
     """Return by pair: the multipliers, their mass, and the variance of the excess in one cell.
 
-    A point mass at a knot may belong to either cell, so neighbours share some of their mass.
+    A point mass at a knot may belong to either cell, so neighbours share some of their mass. Also
+    return the total of that. The table's multipliers are the last of `y`.
     """
     short_loops()
     cells, count = near.shape
-    multipliers, at = np.empty((cells, count, each)), 0
+    multipliers, at, total = np.empty((cells, count, each)), 0, 0.0
     mass, variance = np.empty((cells, count)), np.empty((cells, count))
     for k in range(cells):
         for s in range(count):
             mass[k, s] = variance[k, s] = 0.0
             for j in range(each):
-                multipliers[k, s, j] = y[at + j] if near[k, s] else 0.0
+                multipliers[k, s, j] = y[len(y) - len(table) + at + j] if near[k, s] else 0.0
             for c in range(free * near[k, s]):
-                variance[k, s] += rows[at + each // 2, c] ** 2 / H[k, c, c]
+                variance[k, s] += table[at + each // 2, ROW + c] ** 2 / H[k, c, c]
             at += each * near[k, s]
     for k in range(cells):
         for s in range(count):
-            for other in range(max(k - 1, 0), min(k + 2, cells) if near[k, s] else 0):
-                for j in range(each):
-                    mass[other, s] += multipliers[k, s, j] * (1.0 if other == k else 0.25)
-    return multipliers, mass, variance
+            own = 0.0
+            for j in range(each * near[k, s]):
+                own += multipliers[k, s, j]
+            for other in range(max(k - 1, 0), min(k + 2, cells)):
+                share = own if other == k else 0.25 * own
+                mass[other, s], total = mass[other, s] + share, total + share
+    return multipliers, mass, variance, total
 
 
 @compiled
@@ -109,25 +119,36 @@ def nearby(highest: Array, swing: Array, relative_gap: float, was: Mask, above: 
     return near
 
 
-@compiled
-def window(excess: Array, multipliers: Array, direct: bool, on_grid: Array) -> tuple[float, float]:
-    """Return two points of a cell that likely enclose the time when a contact starts or ends.
-
-    There the multiplier has a point mass, or a step if the inputs act `direct`ly. Its centroid
-    places either better than the peak of the excess does, unless the cell holds several.
-    """
+@internal
+def _leeway(sides: Array, largest: Array, k: int, s: int) -> float:
+    """Return how far a bound may be exceeded on a cell, if each state has this `largest` size."""
     short_loops()
-    peak, top, mass, moment = 0.0, -math.inf, 1e-300, 0.0
-    for j in range(on_grid.shape[1]):
-        value = 0.0
-        for a in range(1, len(excess)):
-            value += (excess[a] - excess[0]) * on_grid[a, j]
-        if value > top:
-            peak, top = j / (on_grid.shape[1] - 1), value
-    for j in range(len(multipliers)):
-        mass, moment = mass + multipliers[j], moment + multipliers[j] * j / (len(multipliers) - 1)
-    guess = 2 * moment / mass - (moment > 0.5 * mass) if direct else moment / mass
-    if abs(guess - peak) > 0.15:
-        return peak - 0.1, peak + 0.1
-    centre, radius = (0.5 * (guess + peak), 0.08) if direct else (guess, 0.04)
-    return centre - radius, centre + radius
+    cell, least = min(k, len(sides) - 1), math.inf
+    for a in range(sides.shape[1]):
+        size = abs(sides[cell, a, s, -1])
+        for i in range(sides.shape[3] - 1):
+            size += abs(sides[cell, a, s, i]) * largest[i]
+        least = min(least, size)
+    return LEEWAY * least
+
+
+@compiled
+def margins(sides: Array, largest: Array, remainder: Array, wanted: float) -> Array:
+    short_loops()
+    result = np.empty(remainder.shape)
+    for k in range(len(result)):
+        for s in range(remainder.shape[1]):
+            leeway = _leeway(sides, largest, k, s)
+            result[k, s] = 2 * remainder[k, s] - max(min(wanted, 0.4 * leeway), 0.01 * leeway)
+    return result
+
+
+@compiled
+def overshoot(sides: Array, largest: Array, highest: Array) -> tuple[Array, float]:
+    short_loops()
+    result, most = np.empty(highest.shape), 0.0
+    for k in range(len(result)):
+        for s in range(highest.shape[1]):
+            result[k, s] = highest[k, s] - _leeway(sides, largest, k, s)
+            most = max(most, result[k, s])
+    return result, most

@@ -14,6 +14,8 @@ from numpy.polynomial import legendre
 
 from lqk.checks import Array
 
+from .lanes import LANES
+
 DEGREE = 11  # of the state
 INPUT_DEGREE = 5
 DENSITY_DEGREE = 4  # of a bound's multiplier
@@ -69,24 +71,28 @@ ON_GRID = interpolation(np.linspace(0, 1, 49))
 class Test(NamedTuple):
     """Averages that are made nonpositive in place of a polynomial, and roughly where they lie."""
 
-    rows: Array
+    padded: Array  # a column for each, then zeros up to a square
     positions: Array
 
     @property
     def matrix(self) -> Array:
-        return self.rows.T
+        return self.padded[:, : len(self.positions)]
+
+
+def _test(*rows: Array) -> Test:
+    matrix = np.vstack(rows).T
+    padded = np.pad(matrix, [(0, 0), (0, len(matrix) - matrix.shape[1])])
+    return Test(np.ascontiguousarray(padded), np.linspace(0, 1, matrix.shape[1]))
 
 
 # Nonpositive Bernstein coefficients prove that a polynomial is nonpositive.
 _TO_BERNSTEIN: Any = np.linalg.inv(_bernstein(DEGREE))
-SUFFICIENT = Test(_TO_BERNSTEIN.T.copy(), np.linspace(0, 1, DEGREE + 1))
+SUFFICIENT = _test(_TO_BERNSTEIN.T)
 
 # A nonpositive polynomial has nonpositive ends, and a nonpositive mean under any density.
 DENSITIES = (DENSITY_DEGREE + 1) * _bernstein(DENSITY_DEGREE)
-NECESSARY = Test(
-    np.ascontiguousarray(np.vstack([np.eye(1, DEGREE + 1), DENSITIES * WEIGHTS, END])),
-    np.linspace(0, 1, DENSITY_DEGREE + 3),
-)
+NECESSARY = _test(np.eye(1, DEGREE + 1), DENSITIES * WEIGHTS, END)
+AT_END = _test(END)
 
 
 def denoised(values: Array) -> Array:
@@ -108,7 +114,7 @@ class Checkpoints(NamedTuple):
     points: Array
     lebesgue: float
     interpolation: Array
-    integration: Array
+    padded: tuple[Array, Array]  # that, and the integral from 0 to each point, in whole lanes
 
 
 @cache
@@ -116,4 +122,6 @@ def checkpoints(degree: int) -> Checkpoints:
     """Return the Chebyshev points for polynomials up to this degree."""
     points = (1 - np.cos(np.pi * (np.arange(degree + 1) + 0.5) / (degree + 1))) / 2
     lebesgue = 1 + 2 / math.pi * math.log(degree + 1)
-    return Checkpoints(points, lebesgue, interpolation(points), _integration(points))
+    matrices = interpolation(points), _integration(points)
+    first, second = (np.pad(matrix, [(0, 0), (0, -len(points) % LANES)]) for matrix in matrices)
+    return Checkpoints(points, lebesgue, matrices[0], (first, second))

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy.linalg.lapack import dgeev
 
 from lqk import checks
 from lqk.checks import Array, InputError
 
-from . import shapes
+from . import shapes, units
 from .schedule import NO_BOUND, Given, Schedule
 
 MAX_STATES = 200
@@ -38,6 +39,9 @@ class Waypoint:
     C: ArrayLike
     value: ArrayLike
 
+    def __post_init__(self) -> None:
+        _snapshot(self)
+
 
 @dataclass(frozen=True, eq=False)
 class PathConstraint:
@@ -56,6 +60,15 @@ class PathConstraint:
     C: Given
     lower: Given | None = None
     upper: Given | None = None
+
+    def __post_init__(self) -> None:
+        _snapshot(self)
+
+
+def _snapshot(request: object) -> None:
+    """Copy the fields, so that requests made in a loop from one buffer stay apart."""
+    fields = vars(request)
+    fields.update({name: deepcopy(value) for name, value in fields.items() if not callable(value)})
 
 
 class InfeasibleError(InputError):
@@ -86,7 +99,7 @@ class Condition(NamedTuple):
     """``row @ (x, 1) = 0`` at one time, or ``<= 0`` if not `equal`."""
 
     time: float
-    row: Array
+    row: list[float] | Array
     equal: bool
     label: Label
 
@@ -100,7 +113,7 @@ class Points:
         self.equal = [condition.equal for condition in conditions]
         self.all_equal = all(self.equal)
         rows = np.array([condition.row for condition in conditions]).reshape(-1, problem.n + 1)
-        self.rows = rows / problem.scales(rows[:, :-1])[:, None]
+        self.rows = rows / units.scales(rows, problem.reach)
 
 
 class Limit(NamedTuple):
@@ -155,7 +168,8 @@ class Problem:
         if given["loss_times"] is not None:
             self.loss_times = self.elapsed("loss_times", given["loss_times"])
             checks.count("the number of loss_times", len(self.loss_times))
-        self.events = np.array(sorted({0.0, self.duration, *self.points.times, *self.loss_times}))
+        times = self.points.times.tolist() + self.loss_times.tolist()
+        self.events = np.array(sorted({0.0, self.duration, *times}))
 
         schedules = [self.A, self.B, self.Q, self.R, self.reference]
         schedules += [part for limit in self.limits for part in (limit.C, limit.bound)]
@@ -188,13 +202,13 @@ class Problem:
     @cached_property
     def _constant_sides(self) -> Array:
         sides = self._sides(np.empty(0), ())
-        return sides / self.scales(sides[:, :-1])[:, None]
+        return sides / units.scales(sides, self.reach)
 
     @cached_property
     def side_scales(self) -> Array:
         """The reach of each side of the bounds."""
         largest = [_largest(abs(limit.C(self.probes)))[limit.rows] for limit in self.limits]
-        return self.scales(np.concatenate([np.empty((0, self.n)), *largest]))
+        return units.scales(np.concatenate([np.empty((0, self.n)), *largest]), self.reach)[:, 0]
 
     def _sides(self, times: Array, shape: tuple[int, ...]) -> Array:
         sides, at = np.empty((*shape, len(self.side_labels), self.n + 1)), 0
@@ -218,10 +232,11 @@ class Problem:
         return max(pole.real for pole in poles), max(map(abs, poles))
 
     @cached_property
-    def direct(self) -> list[bool]:
+    def direct(self) -> NDArray[np.bool_]:
         """For each side of the bounds, whether the inputs enter its first derivative."""
         middle = self.probes[len(self.probes) // 2, ...]
-        return [any(row) for row in (self.sides(middle)[:, :-1].dot(self.B(middle))).tolist()]
+        pushes = self.sides(middle)[:, :-1].dot(self.B(middle))
+        return np.array([any(row) for row in pushes.tolist()], bool)
 
     @property
     def unstable(self) -> bool:
@@ -231,26 +246,20 @@ class Problem:
     @cached_property
     def reach(self) -> Array:
         """Roughly how far a unit of root cost moves each state: a scale in any units."""
-        n, times = self.n, self.probes
+        times, root = self.probes, self.start_root if self.start_weight else np.empty((self.n, 0))
+        B, R = (np.array(part(times), order="C", ndmin=3) for part in (self.B, self.R))
         span = 1 / max(1 / self.duration, self.poles[1])
-        drift = _largest(abs(self.A(times))) * span
-        pushes = self.B(times) ** 2 / self.R(times).diagonal(0, -2, -1)[..., None, :]
-        variance = span * _largest(pushes).sum(axis=1)
-        if self.start_weight and self.start_root.size:
-            variance += (self.start_root**2).sum(axis=1)
-        reach = term = np.sqrt(variance)
-        for order in range(1, n):
-            term = drift.dot(term) / (order + 1)
-            reach = reach + term
-        return reach
+        return units.reach(_largest(abs(self.A(times))), B, R, root, span)
 
-    def scales(self, C: Array) -> Array:
-        """Return the reach of each row of C. One that nothing moves is measured by its length."""
-        reach = abs(C).dot(self.reach)
-        if np.count_nonzero(reach) < reach.size:
-            reach = np.where(reach > 0, reach, abs(C).sum(axis=-1) * (self.reach.max() or 1.0))
-            reach[reach == 0] = 1.0
-        return reach
+    @cached_property
+    def state_scales(self) -> Array:
+        return units.scales(np.eye(self.n), self.reach)[:, 0]
+
+    def terminal_cost(self, x: Array) -> float:
+        cost = 0.0 if self.terminal_linear is None else self.terminal_linear.dot(x)
+        if self.Sigma_T is not None:
+            cost += (x - self._target).dot(self.Sigma_T).dot(x - self._target)
+        return float(cost)
 
     def _optional(self, name: str, given: dict[str, Any], shaper: Any) -> Schedule | None:
         return None if given[name] is None else Schedule(name, given[name], self.start, shaper)
@@ -270,18 +279,21 @@ class Problem:
 
     def _read_terminal(self, Sigma_T: object, linear: object) -> None:
         n = self.n
-        self.Sigma_T, self.target, self.terminal_linear = np.zeros((n, n)), np.zeros(n), np.zeros(n)
+        self.Sigma_T: Array | None = None
+        self.terminal_linear: Array | None = None
+        self.terminal = terminal = np.zeros((n + 1, n + 1))
         if Sigma_T is not None:
             self.Sigma_T = shapes.weight(n, "Sigma_T", shapes.one("Sigma_T", Sigma_T))[0]
-            if self.reference:
-                self.target = self.reference(np.array(self.end))
+            self._target = self.reference(np.array(self.end)) if self.reference else np.zeros(n)
+            pull = self.Sigma_T.dot(self._target)
+            terminal[:n, :n], terminal[n, :n] = self.Sigma_T, -pull
+            terminal[n, n] = self._target.dot(pull)
         if linear is not None:
-            self.terminal_linear = shapes.vector(
-                n, "terminal_linear", shapes.one("terminal_linear", linear)
-            )[0]
-        self.terminal, pull = np.empty((n + 1, n + 1)), self.Sigma_T.dot(self.target)
-        self.terminal[:n, :n], self.terminal[n, n] = self.Sigma_T, self.target.dot(pull)
-        self.terminal[:n, n] = self.terminal[n, :n] = 0.5 * self.terminal_linear - pull
+            stack = shapes.vector(n, "terminal_linear", shapes.one("terminal_linear", linear))
+            if np.count_nonzero(stack):
+                self.terminal_linear = stack[0]
+                terminal[n, :n] += 0.5 * stack[0]
+        terminal[:n, n] = terminal[n, :n]
 
     def _read_waypoints(self, waypoints: list[Waypoint], x_final: Any) -> None:
         named = {f"waypoints[{index}]": point for index, point in enumerate(waypoints)}
@@ -295,8 +307,8 @@ class Problem:
             t = checks.number(f"{name}.t", point.t)
             inside = self.start <= t <= self.end
             time = t - self.start if inside else self.elapsed(f"{name}.t", t)[0]
-            for k, row in enumerate(np.concatenate([C, -value[:, None]], axis=1)):
-                conditions.append(Condition(time, row, True, Label(name, k, "")))
+            for k, (row, level) in enumerate(zip(C.tolist(), value.tolist(), strict=True)):
+                conditions.append(Condition(time, [*row, -level], True, Label(name, k, "")))
         self.points = Points(self, conditions)
 
     def _read_constraints(self, constraints: list[PathConstraint]) -> None:

@@ -46,9 +46,10 @@ class Schedule:
         self.name, self.given, self.shaper, self.bound = name, given, shaper, bound
         self.varies = callable(given)
         self.degree, self.breaks = _pieces(given) if self.varies else (0, np.empty(0))
-        self.rounding = 0.0
+        single = self.degree is None and getattr(given(start), "dtype", None) == np.float32
+        self.rounding = float(np.finfo(np.float32).eps) if single else 0.0
         self._known: dict[bytes, Array] = {}
-        values = self._call(np.array([start])) if self.varies else self._floats(name, given)[None]
+        values = self._call(np.array([start])) if self.varies else self._floats(given)[None]
         self.given_shape = values.shape[1:]
         self.first: Array = shaper(name, values)[0]
 
@@ -88,26 +89,17 @@ class Schedule:
         return fit_panels(sample, times, self.name)[0]
 
     def _call(self, times: Array) -> Array:
-        if self.degree is not None:
-            values = np.moveaxis(self.given(times), getattr(self.given, "axis", 0), 0)
-        else:  # Each value is copied at once, since a callable may fill the same array every time.
-            values = [_copy(self.given(t)) for t in times.tolist()]
-            if values and getattr(values[0], "dtype", None) == np.float32:
-                self.rounding = float(np.finfo(np.float32).eps)
-        try:
-            return self._floats(self.name, values)
-        except InputError:
-            for t, value in zip(times, values, strict=True):
-                self._floats(f"{self.name}({t:.6g})", value)
-            raise InputError(f"{self.name} must have the same shape at every time") from None
+        if self.degree is None:
+            return self._finite(
+                checks.values_at(self.name, self.given, times, allow_inf=self.bound)
+            )
+        return self._floats(np.moveaxis(self.given(times), getattr(self.given, "axis", 0), 0))
 
-    def _floats(self, name: str, value: object) -> Array:
-        values = checks.array(name, value, allow_inf=self.bound)
+    def _floats(self, value: object) -> Array:
+        return self._finite(checks.array(self.name, value, allow_inf=self.bound))
+
+    def _finite(self, values: Array) -> Array:
         return np.maximum(np.minimum(values, NO_BOUND), -NO_BOUND) if self.bound else values
-
-
-def _copy(value: Any) -> Any:
-    return value.copy() if isinstance(value, (np.ndarray, list)) else value
 
 
 def _pieces(function: Any) -> tuple[int | None, Array]:

@@ -16,7 +16,7 @@ from lqk.checks import Array
 from lqk.linear.continuous.steps import Hamiltonian, combine
 
 from .problem import Problem, square_roots
-from .program import Prices, Program, Solution, check_size
+from .program import Boundary, Prices, Program, Solution, check_size
 
 ROUNDING = 1e-15
 GROWTH = 1.5  # e-foldings of an unstable plant in one stage
@@ -93,11 +93,12 @@ def solve_by_sections(flow: Flow, prices: Prices | None, tol: float) -> Solution
     if not all(np.isfinite(part).all() for part in steps):
         return None
     size = transition.shape[1]
-    program = Program(problem, problem.points, knots, n)
+    program = Program(Boundary(problem, problem.points, n, prices), knots)
+    program.H[:] = 0
     program.H[:, :n, :n], program.H[:, n : n + size, n : n + size] = np.eye(n), information
     program.F[:, :, :n] = square_roots(noise[:, :n, :n])
     program.F[:, :, n : n + size] = transition[:, :n]
-    program.finish(prices)
+    program.add_prices()
     optimum = program.solve(0.01 * min(tol, 1e-12))
     if not optimum.solved:
         return None

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Iterable
-from functools import cache
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -16,7 +17,7 @@ from lqk.checks import Array, InputError
 from . import mesh
 from .bracket import Bracket
 from .cells import Features
-from .growth import refuse_runaway
+from .growth import allow_for_growth
 from .loss import Loss, minimise_loss
 from .plan import Plan
 from .problem import PathConstraint, Problem, Waypoint, listed
@@ -136,21 +137,14 @@ def solve_lq(
         listed("waypoints", waypoints, Waypoint),
         listed("constraints", constraints, PathConstraint),
     )
-    flow = cache(lambda: Flow(problem, hamiltonian(problem)))
-    features = cache(lambda: Features(problem, mesh.initial(problem)))
-
-    def solve(prices: Prices | None, tol: float) -> Solution:
-        exact = None if problem.side_labels else solve_by_sections(flow(), prices, tol)
-        # Cells also serve waypoints that are hard to reach, as they hold roots of the Gramians.
-        return exact or Bracket(features(), prices, tol).close()
-
+    solve = _Routes(problem).solve
     with np.errstate(all="ignore"):  # Overflow is found in the results, and reported.
         if loss is None:
             solution = solve(None, tol)
         else:
             solution = minimise_loss(problem, Loss(loss, loss_gradient, bool(convex)), solve, tol)
         if problem.unstable:
-            refuse_runaway(problem, solution, tol)
+            solution = allow_for_growth(problem, solution, tol)
     plan = Plan(problem, solution)
     if plan.gap is not None and plan.gap > tol:
         if plan.gap > 0.1 and not problem.start_weight:
@@ -162,6 +156,26 @@ def solve_lq(
             stacklevel=2,
         )
     return plan
+
+
+@dataclass
+class _Routes:
+    """The two ways to solve a problem. Each is set up once, however often a loss calls for it."""
+
+    problem: Problem
+
+    @cached_property
+    def flow(self) -> Flow:
+        return Flow(self.problem, hamiltonian(self.problem))
+
+    @cached_property
+    def features(self) -> Features:
+        return Features(self.problem, mesh.initial(self.problem))
+
+    def solve(self, prices: Prices | None, tol: float) -> Solution:
+        exact = None if self.problem.side_labels else solve_by_sections(self.flow, prices, tol)
+        # Cells also serve waypoints that are hard to reach, as they hold roots of the Gramians.
+        return exact or Bracket(self.features, prices, tol).close()
 
 
 def _plant(A: Any, B: Any) -> tuple[Any, Any]:

@@ -35,7 +35,7 @@ def implied_conditions(problem: Problem) -> Iterator[Condition]:
         if not _may_vanish(sides.tolist(), given):
             continue
         pinned = np.array(given)
-        units = np.append(problem.scales(np.eye(n)), 0)
+        units = np.append(problem.state_scales, 0)
         around = time + 1e-6 * problem.duration * np.array([0, -1, 1])
         around = problem.start + around.clip(0, problem.duration)
         for side in np.flatnonzero(_vanishes(sides, pinned, units)).tolist():

@@ -15,8 +15,9 @@ from lqk.checks import Array
 from . import passes
 from . import polynomials as poly
 from .cells import Cells
-from .passes import Mask
-from .program import Optimum, Rows
+from .interior import EQUAL, ROW, SOFTNESS
+from .program import Optimum
+from .rows import Index, Mask
 from .schedule import NO_BOUND
 
 
@@ -30,9 +31,8 @@ class Hint(NamedTuple):
     gap: float  # how far the cost may move
     room: float  # a shift of the bounds that would change the cost by about itself
 
-    def inherited(self, knots: Array) -> Hint:
-        """Return the hint for a mesh with more knots."""
-        parent = self.knots[1:].searchsorted(knots[:-1], "right")
+    def inherited(self, parent: Index) -> Hint:
+        """Return the hint for a mesh with more knots, given the `parent` of each of its cells."""
         return Hint(self.near.take(parent, 0), self.mass.take(parent, 0), *self[2:])
 
 
@@ -40,16 +40,18 @@ class Trial(NamedTuple):
     """A trajectory, by its values at the nodes, and how it stands to the bounds."""
 
     optimum: Optimum
-    z: Array  # the states, then the inputs
+    z: Array  # the states, then the inputs, as a row for each cell and component
     slopes: Array  # half the gradient of the running cost
     running: float  # that cost
     excess: Array
-    highest: Array  # the excess's largest Bernstein coefficient
+    remainder: Array  # the most that the true excess has beyond that polynomial
+    highest: Array  # that, plus the excess's largest Bernstein coefficient
     swing: Array  # for each side, the most that the excess changes in one cell
     largest: Array  # the size of each component of z
     multipliers: Array
     mass: Array
     variance: Array  # the square of how far a unit of cost on the cell itself moves the excess
+    total_mass: float
 
 
 def attempt(
@@ -57,31 +59,35 @@ def attempt(
     test: poly.Test,
     hint: Hint,
     margin: Array,
+    ease: float,
     gap: float,
-    leeway: float = math.inf,
-    softness: tuple[float, float] = (0.0, 0.0),
+    leeway: float,
+    softness: tuple[float, float],
 ) -> Trial:
-    """Solve under a test on the pairs that are near, with each bound tightened by `margin`.
+    """Solve under a test on the pairs that are near, with bounds tightened by `margin - ease`.
 
     `softness` is that of the bounds' rows, then that of the waypoints.
     """
     each, near = len(test.positions), hint.near
-    rows, cell = cells.rows(test, near, margin)
-    centre = 10 * max(hint.gap, 1e-200) / max(len(rows), 1)
+    table, program = cells.table(test, near, margin, ease), cells.program
+    centre = 10 * max(hint.gap, 1e-200) / max(len(table), 1)
     known = hint.mass, hint.knots, hint.excess, poly.NODES
-    slack = passes.central_start(cells.knots, near, *known, each, centre)
+    passes.central_start(table, cells.knots, near, *known, each, centre, softness[0])
     floor = 1e-9 * gap * hint.gap * (softness[1] or 1.0)  # A soft trial starts from a huge gap.
-    extra = Rows(rows, cell, slack, centre / slack, *softness)
-    optimum = cells.program.solve(gap, floor=floor, leeway=leeway, extra=extra)
+    optimum = program.solve(gap, floor=floor, leeway=leeway, extra=table, softness=softness[1])
     z, slopes, running = cells.trajectory(optimum)
-    prices = passes.spread_out(optimum.multipliers, rows, near, each, cells.program.H, cells.free)
-    return Trial(optimum, z, slopes, running, *cells.excesses(z), *prices)
+    free = program.boundary.free
+    prices = passes.spread_out(optimum.multipliers, table, near, each, program.H, free)
+    excess, highest, swing, largest = cells.excesses(z)
+    if (remainder := cells.remainder(z, excess)) is not cells.zeros:
+        highest += remainder
+    return Trial(optimum, z, slopes, running, excess, remainder, highest, swing, largest, *prices)
 
 
 def cold_hint(cells: Cells, scale: float) -> Hint:
     """Return a hint that knows only the scale of the cost."""
     offsets = cells.sides[:, -1] if cells.sides.ndim == 2 else cells.sides[..., -1].max(axis=1)
-    zeros = np.zeros((len(cells.widths), offsets.shape[-1]))
+    zeros = cells.zeros
     near = zeros + offsets * cells.problem.side_scales > -NO_BOUND / 2
     excess = (zeros + offsets)[..., None] + np.zeros(len(poly.NODES))
     return Hint(near, zeros, excess, cells.knots, scale, 0.01 * math.sqrt(scale))
@@ -108,10 +114,9 @@ def first_hint(cells: Cells) -> tuple[Hint, bool]:
 
 def _tethered_cost(cells: Cells) -> float:
     """Return the cost when each bounded quantity is tied loosely to where it starts."""
-    hint, ends = cold_hint(cells, 0.0), poly.Test(poly.END[None].copy(), np.ones(1))
-    rows, cell = cells.rows(ends, hint.near, hint.mass)
-    zeros = np.zeros(len(cell))
-    rows[:, -1] = np.maximum(rows[:, -1], -rows[:, cells.free : -1] @ cells.problem.x0)
-    tether = Rows(rows, cell, zeros, zeros, softness=1.0, equal=True)
+    hint = cold_hint(cells, 0.0)
+    tether = cells.table(poly.AT_END, hint.near, hint.mass)
+    start = tether[:, ROW + cells.program.boundary.free : -1] @ cells.problem.x0
+    tether[:, -1], tether[:, [EQUAL, SOFTNESS]] = np.maximum(tether[:, -1], -start), 1
     optimum = cells.program.solve(1e-3, leeway=math.inf, extra=tether)
     return abs(optimum.cost) if optimum.solved else 1.0
