@@ -59,6 +59,7 @@ def test_witsenhausens_team_finds_a_good_staircase(k, sigma, best):
     assert solution.fun == pytest.approx(true, abs=1e-3)
 
 
+@slow
 def test_a_vector_sender_with_an_offset_finds_staircases_that_can_be_saved(tmp_path):
     agents = [
         Agent("u1", lambda s: s.x, size=2, offset=lqk.identity),

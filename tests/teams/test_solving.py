@@ -41,7 +41,7 @@ def test_every_round_is_a_run_of_the_discrete_gradient_method(monkeypatch):
     solution = zero_delay.problem().solve(effort=0.05)
     assert sum(result.nit for result in results) == solution.nit > 20
     assert all((np.diff(result.costs) <= 0).all() for result in results)
-    assert np.nanmax(np.concatenate([r.identity_residuals for r in results])) <= 1e-6
+    assert np.nanmax(np.concatenate([r.identity_residuals for r in results], axis=None)) <= 1e-6
 
 
 def test_a_users_rows_are_split_three_ways_and_stay_together():

@@ -10,7 +10,7 @@ from ...checks import Array
 from ...rkhs.basis import ArrayMap
 from .spaces import Sections, Space, Splines, standardise
 
-MAX_JUMPS = 32
+MAX_JUMPS = 64
 
 
 def fit_splines(points: Array, weights: Array, policy: ArrayMap, size: int) -> Space:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
-from itertools import chain
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -47,11 +47,10 @@ class Staircase(NamedTuple):
         return target
 
     def neighbours(self, stride: float) -> list[Staircase]:
-        """Those with other signals for the same treads, and other treads for the same signals."""
+        """Those with other treads, other signals, or other treads for the same signals."""
         return [
-            self._replace(tread=self.tread / narrower, gain=self.gain * factor)
-            for factor in (stride, 1 / stride)
-            for narrower in (1.0, factor)
+            self._replace(tread=self.tread * stride**wider, gain=self.gain * stride**louder)
+            for wider, louder in ((-1, 0), (1, 0), (0, -1), (0, 1), (-1, 1), (1, -1))
         ]
 
 
@@ -68,17 +67,24 @@ def staircases(survey: Survey, trainer: Trainer, until: float) -> Iterator[Candi
         policies = built.descend(1, hearers)[0] if math.isfinite(built.cost) else built.policies
         return trainer.judged(level, policies)
 
-    def best_of(first: Staircase, others: list[Staircase]) -> Staircase:
-        affordable = (stairs for stairs in others if trainer.spent < until)
-        return min(chain([first], affordable), key=lambda stairs: answered(stairs).score)
+    def cost(stairs: Staircase) -> float:
+        return answered(stairs).score
+
+    def affordable(options: Iterable[Staircase]) -> Iterator[Staircase]:
+        return takewhile(lambda _: trainer.spent < until, options)
+
+    def better(stairs: Staircase, stride: float) -> Staircase | None:
+        nearby = affordable(stairs.neighbours(stride))
+        return next((each for each in nearby if cost(each) < cost(stairs)), None)
 
     for phase in PHASES:
-        if trainer.spent >= until:
+        rival = min(trainer.scores)
+        best = min(affordable(Staircase(tread, phase) for tread in TREADS), key=cost, default=None)
+        # If the finest is best and still loses, rounding only does harm.
+        if best is None or (best.tread == TREADS[-1] and cost(best) > rival):
             return
-        first, *others = (Staircase(tread, phase) for tread in TREADS)
-        best = best_of(first, others)
-        for stride in STRIDES if answered(best).score < survey.cost else ():
-            while (nearby := best_of(best, best.neighbours(stride))) != best:
+        for stride in STRIDES if cost(best) < survey.cost else ():
+            while nearby := better(best, stride):
                 best = nearby
         yield trainer.train(answered(best), until, rounds=1)
 

@@ -16,6 +16,7 @@ from lqk.checks import Array
 TERMS = 8  # Legendre terms on each tread
 Y_STEP = 0.125
 NOISE_REACH = 8.0
+STRETCH = 400  # nodes in y
 
 _T, _GAUSS_WEIGHTS = legendre.leggauss(24)
 _BASIS = legendre.legvander(_T, TERMS - 1)
@@ -146,4 +147,9 @@ class TreadCost:
             hessian[own, own] += blocks[tread]
             coupling[own, cells[0] : cells[-1] + 1] += follows[tread]
         coupling *= np.sqrt(2 / self._y_mass)
-        return gradient, hessian - coupling @ coupling.T
+        # A stretch of y meets only a few treads.
+        for stretch in np.array_split(coupling, len(self._y_mass) // STRETCH + 1, axis=1):
+            met = np.flatnonzero(stretch.any(axis=1))
+            near = slice(met.min(initial=size), met.max(initial=0) + 1)
+            hessian[near, near] -= stretch[near] @ stretch[near].T
+        return gradient, hessian
