@@ -82,7 +82,7 @@ def matern(nu: float, length_scale: float, variance: float = 1.0) -> LinearSyste
     for k in range(1, n):
         moments.append(moments[-1] * rate * rate * (2 * k - 1) / (2 * n - 1 - 2 * k))
     signs = (1, 0, -1, 0)
-    stationary = [[signs[(i - j) % 4] * moments[(i + j) // 2] for j in range(n)] for i in range(n)]
+    stationary = [signs[(i - j) % 4] * moments[(i + j) // 2] for i in range(n) for j in range(n)]
     return _companion(polynomial, intensity, stationary)
 
 
@@ -105,27 +105,29 @@ def damped_oscillator(period: float, damping: float, variance: float = 1.0) -> L
     friction = 2 * omega * checks.positive("damping", damping, or_zero=True)
     variance = checks.positive("variance", variance, or_zero=True)
     stiffness = omega * omega
-    stationary = [[variance, 0], [0, variance * stiffness]]
+    stationary = [variance, 0.0, 0.0, variance * stiffness]
     return _companion([stiffness, friction], 2 * friction * stiffness * variance, stationary)
 
 
-def _companion(
-    polynomial: list[float], intensity: float, stationary: list[list[float]] | None
-) -> LinearSystem:
-    """Return ``x⁽ⁿ⁾ + sum_k polynomial[k] x⁽ᵏ⁾ = white noise``, observed as x."""
-    if not math.isfinite(sum(polynomial) + intensity + (stationary[-1][-1] if stationary else 0)):
+def _companion(polynomial: list[float], intensity: float, cov: list[float] | None) -> LinearSystem:
+    """Return ``x⁽ⁿ⁾ + sum_k polynomial[k] x⁽ᵏ⁾ = white noise``, observed as x.
+
+    `cov` is the stationary covariance, row after row, or None for a diffuse prior.
+    """
+    if not math.isfinite(sum(polynomial) + intensity + (cov[-1] if cov else 0)):
         raise InputError("the block's variance and time scale overflow: choose other units")
-    chain, G, H, W = _integrators(len(polynomial))
-    F, Q = chain.copy(), np.array([[[intensity]]])
-    F[0, -1] = [0 - coefficient for coefficient in polynomial]
-    matrices = {"F": F, "G": G, "H": H, "Q": Q, "GQG": intensity * W}
-    if stationary is None:
-        return from_checked("diffuse", matrices)
-    return from_checked("stationary", {**matrices, "Pi0": np.array([stationary])})
+    n = len(polynomial)
+    chain, G, H = _integrators(n)
+    # A fit builds many blocks, and one array from a flat list is the quickest way.
+    F, W = chain + [0 - value for value in polynomial], [0.0] * (n * n - 1) + [intensity]
+    stacks = np.array(F + W + (cov or [])).reshape(-1, 1, n, n)
+    matrices = {"F": stacks[0], "G": G, "H": H, "Q": stacks[1, :, -1:, -1:], "GQG": stacks[1]}
+    if cov:
+        matrices["Pi0"] = stacks[2]
+    return from_checked("stationary" if cov else "diffuse", matrices)
 
 
 @cache
-def _integrators(n: int) -> tuple[Array, Array, Array, Array]:
-    """Return F, G, H and G G' of a chain of n integrators, each as a stack of one."""
-    G = np.eye(n, 1, 1 - n)[None]
-    return np.eye(n, k=1)[None], G, np.eye(1, n)[None], G @ G.mT
+def _integrators(n: int) -> tuple[list[float], Array, Array]:
+    """Return all but the last row of F, flat, and G and H as stacks of one, for n integrators."""
+    return np.eye(n - 1, n, 1).ravel().tolist(), np.eye(n, 1, 1 - n)[None], np.eye(1, n)[None]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -67,11 +67,11 @@ class LinearSystem:
         R: Matrix | None = None,
         Pi0: ArrayLike | Literal["diffuse", "stationary"] = "diffuse",
     ) -> None:
-        self._join((_Part({"F": F, "G": G, "H": H, "Q": Q, "R": R}, Pi0),))
+        part = _Part({"F": F, "G": G, "H": H, "Q": Q, "R": R}, Pi0)
+        self._join((part,), set(part.functions))
 
-    def _join(self, parts: tuple[_Part, ...]) -> LinearSystem:
-        self._parts = parts
-        self._varying = {name for part in parts for name in part.varying}
+    def _join(self, parts: tuple[_Part, ...], varying: set[str]) -> LinearSystem:
+        self._parts, self._varying = parts, varying
         self._constants: dict[str, Array] = {}
         self._prior: Prior | None = None
         return self
@@ -79,11 +79,14 @@ class LinearSystem:
     def __add__(self, other: LinearSystem) -> LinearSystem:
         if not isinstance(other, LinearSystem):
             return NotImplemented
-        parts = self._parts + other._parts
-        _check_outputs({part.sizes.get(part.same_as["p"], 0) for part in parts} - {0})
-        if (states := sum(part.sizes.get("n", 0) for part in parts)) > MAX_STATES:
+        parts, states, outputs = self._parts + other._parts, 0, set()
+        for part in parts:
+            states += part.sizes.get("n", 0)
+            outputs.add(part.sizes.get(part.same_as["p"], 0))
+        _check_outputs(outputs - {0})
+        if states > MAX_STATES:
             raise InputError(f"a sum of systems is limited to {MAX_STATES} states; it has {states}")
-        return object.__new__(LinearSystem)._join(parts)
+        return object.__new__(LinearSystem)._join(parts, self._varying | other._varying)
 
     def __radd__(self, other: int) -> LinearSystem:
         return self if other == 0 else NotImplemented  # where the built-in `sum` starts
@@ -110,7 +113,7 @@ class LinearSystem:
     @property
     def has_R(self) -> bool:
         """Whether the noise intensity of a continuous record was given."""
-        return any(part.given["R"] is not None for part in self._parts)
+        return any("R" in part.constants or "R" in part.functions for part in self._parts)
 
     def varies(self, *names: str) -> bool:
         """Return whether any of the named matrices, by default any at all, depends on time."""
@@ -124,22 +127,22 @@ class LinearSystem:
         name : {"F", "G", "H", "Q", "R", "GQG"}
             The matrix. "GQG" is ``G Q G'``. An `R` that was not given is zero.
         times : (N,)
-            At least one time. Callables are called at these times only.
+            At least one time. Callables are called at these times only, and a constant matrix
+            does not look at them.
 
         Returns
         -------
         ndarray
             Of shape (N, rows, columns), or (1, rows, columns) if the matrix is constant.
         """
-        if name not in self._constants:
-            stack = self._assemble(name, np.asarray(times, dtype=np.float64).ravel())
+        if (stack := self._constants.get(name)) is None:
             if self.varies(*name):
-                return stack
-            self._constants[name] = stack
-        return self._constants[name].copy()
+                return self._assemble(name, times)
+            stack = self._constants[name] = self._assemble(name, times)
+        return stack.copy()
 
-    def _assemble(self, name: str, at: Array) -> Array:
-        stacks = [part.evaluate(name, at) for part in self._parts]
+    def _assemble(self, name: str, times: ArrayLike) -> Array:
+        stacks = [part.evaluate(name, times) for part in self._parts]
         if len(stacks) == 1:
             return stacks[0]
         if name not in ("H", "R"):
@@ -154,8 +157,7 @@ class LinearSystem:
     def prior(self, t0: float = 0.0) -> Prior:
         """Return the prior of a state that starts at time `t0`."""
         if self._prior is None:  # t0 only tells where a callable may be asked for its size
-            at = np.array([t0])
-            covs, flags = [part.evaluate("Pi0", at) for part in self._parts], []
+            covs, flags = [part.evaluate("Pi0", [t0]) for part in self._parts], []
             for part, cov in zip(self._parts, covs, strict=True):
                 flags += [part.prior_kind == "diffuse"] * cov.shape[1]
             self._prior = Prior(_frozen(_block_diagonal(covs)[0]), _frozen(np.array(flags)))
@@ -174,11 +176,10 @@ def from_checked(prior_kind: str, matrices: dict[str, Array]) -> LinearSystem:
     `matrices` holds F, G, H, Q, GQG and, unless it is diffuse, Pi0, each as a stack of one.
     """
     part, (_, n, m) = object.__new__(_Part), matrices["G"].shape
-    part.prior_kind, part.constants, part.varying = prior_kind, matrices, set()
-    part.given = {**matrices, "R": None, "Pi0": matrices.get("Pi0")}
+    part.prior_kind, part.constants, part.functions = prior_kind, matrices, {}
     part.sizes = {"n": n, "m": m, "p": matrices["H"].shape[1]}
     part.same_as = {"n": "n", "m": "m", "p": "p"}
-    return object.__new__(LinearSystem)._join((part,))
+    return object.__new__(LinearSystem)._join((part,), set())
 
 
 def covariances(name: str, stack: Array, where: Callable[[int], str] = lambda _: "") -> Array:
@@ -220,26 +221,25 @@ class _Part:
         self.prior_kind = Pi0 if isinstance(Pi0, str) else "given"
         if isinstance(Pi0, str) and Pi0 not in ("diffuse", "stationary"):
             raise InputError(f"Pi0 must be a matrix, 'diffuse' or 'stationary'; received {Pi0!r}")
-        self.given = given = {**given, "Pi0": None if isinstance(Pi0, str) else Pi0}
         # With no G or no H, the noises or the outputs are the states.
         self.same_as = {"n": "n", "m": "nm"[given["G"] is not None]}
         self.same_as["p"] = "np"[given["H"] is not None]
         self.sizes: dict[str, int] = {}
+        self.functions = {name: value for name, value in given.items() if callable(value)}
+        fixed = {k: v for k, v in given.items() if v is not None and k not in self.functions}
+        if self.prior_kind == "given":
+            fixed["Pi0"] = Pi0
         self.constants = {
-            name: _frozen(self._checked(name, checks.array(name, value)[None]))
-            for name, value in given.items()
-            if (value is not None or (name == "Pi0" and not isinstance(Pi0, str)))
-            and (name == "Pi0" or not callable(value))
+            name: self._checked(name, checks.array(name, value)[None])
+            for name, value in fixed.items()
         }
-        self.given.update(self.constants)
-        self.varying = {name for name in "FGHQR" if callable(given[name])}
         if self.prior_kind == "stationary":
             self.constants["Pi0"] = self._stationary()[None]
 
     def size_unknown(self, name: str) -> bool:
         return any(self.same_as[axis] not in self.sizes for axis in self._AXES[name])
 
-    def evaluate(self, name: str, times: Array) -> Array:
+    def evaluate(self, name: str, times: Any) -> Array:
         if name in self.constants:
             stack = self.constants[name]
         elif name == "GQG":
@@ -247,7 +247,9 @@ class _Part:
             with np.errstate(all="ignore"):
                 product = G @ Q @ G.mT
                 return checks.array("G Q G'", product / 2 + product.mT / 2, copy=False)
-        elif callable(function := self.given[name]):
+        elif (function := self.functions.get(name)) is not None:
+            if not (times := checks.array("times", times, copy=False).ravel()).size:
+                raise InputError("times must hold at least one time")
             stack = self._checked(name, checks.values_at(name, function, times), times)
         else:
             stack = np.array([0.0 if name in ("R", "Pi0") else 1.0])
@@ -255,13 +257,13 @@ class _Part:
             return stack
         axis = self.same_as[self._AXES[name][0]]
         if axis not in self.sizes:
-            self.evaluate({"n": "F", "m": "G", "p": "H"}[axis], times[:1])
+            self.evaluate({"n": "F", "m": "G", "p": "H"}[axis], np.ravel(times)[:1])
         return stack[:, None, None] * np.eye(self.sizes[axis])
 
     def _stationary(self) -> Array:
         from scipy.linalg import lapack, solve_continuous_lyapunov
 
-        if any(callable(self.given[name]) for name in "FGQ"):
+        if not self.functions.keys().isdisjoint("FGQ"):
             raise InputError("Pi0='stationary' needs constant F, G and Q; give Pi0 as a matrix")
         F, _, _, scale, _ = lapack.dgebal(self.constants["F"][0], scale=True)  # better units
         growth = np.linalg.eigvals(F).real.max()
@@ -276,7 +278,7 @@ class _Part:
         reached = W.diagonal() > 0  # a state that no noise reaches gets zero, and not rounding
         for _ in range(len(F) - 1):
             reached = reached | (F != 0) @ reached
-        return _frozen((cov + cov.T) / 2 * np.outer(reached, reached))
+        return np.asarray((cov + cov.T) / 2 * np.outer(reached, reached))
 
     def _checked(self, name: str, stack: Array, times: Array | None = None) -> Array:
         """Return a stack of matrices, or of numbers that stand for multiples of the identity."""
@@ -316,5 +318,5 @@ def _block_diagonal(stacks: Sequence[Array]) -> Array:
 
 
 def _frozen(values: np.ndarray) -> np.ndarray:
-    values.flags.writeable = False
+    values.setflags(write=False)
     return values

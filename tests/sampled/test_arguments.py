@@ -33,10 +33,12 @@ def plain():
         (DATES.to_numpy().astype("datetime64[D]"), np.timedelta64(1, "D")),
         (list(DATES.date), "1D"),
         (list(DATES.strftime("%Y-%m-%d")), "1D"),
+        ([str(date) for date in ZONED], "1D"),
         (DATES.to_period("D"), "1D"),
         (DATES - DATES[0], "1D"),
         (TIMES.astype(int) + 2**60, None),
         (TIMES.astype(np.uint8), None),
+        (pd.array(TIMES, dtype="Int64"), None),
         (TIMES.astype(np.float32), None),
     ],
 )
@@ -109,10 +111,13 @@ def test_a_posterior_survives_pickling(plain):
         ({"times": DATES, "time_unit": 1}, "time_unit must be a fixed"),
         ({"times": DATES, "time_unit": "-1D"}, "time_unit must be a fixed"),
         ({"times": DATES[:3].insert(1, pd.NaT), "time_unit": "1D"}, "NaT at index 1"),
+        ({"times": [*ZONED[:3], DATES[3]], "time_unit": "1D"}, "mixes dates with a time zone"),
+        ({"times": ["01/02/2021"] * 4, "time_unit": "1D"}, "times must be a sequence of dates"),
+        ({"times": TIMES.astype("m8[ps]"), "time_unit": "1ns"}, "pandas cannot hold"),
         ({"time_unit": "1D"}, "time_unit applies to dates"),
         ({"y": [1, 2, 3]}, r"y must have shape \(4, 1\)"),
         ({"y": [1, np.inf, np.nan, 3]}, "y holds inf at index 1"),
-        ({"y": pd.Series(list("abcd"))}, "y must hold real"),
+        ({"y": pd.Series(list("1234"))}, "y must be an array of real"),
         ({"noise": -1}, "noise must be positive"),
         ({"noise": [1, 1, 1, -1]}, "noise of row 3 must be positive"),
         ({"noise": np.nan}, "noise holds nan"),
@@ -130,7 +135,7 @@ def test_a_bad_argument_is_named(change, message):
 
 
 def test_a_result_past_the_limit_is_refused(plain):
-    with pytest.raises(InputError, match="draws are limited"):
+    with pytest.raises(InputError, match="size is 10,000,000,000, but the draws are limited"):
         plain.sample(10**10)
 
 
@@ -161,6 +166,7 @@ CENTURY = np.timedelta64(36500, "D")
     ("times", "unit"),
     [
         (np.datetime64("1000-01-01") + CENTURY * np.array([0, 1, 7]), CENTURY.astype("m8[ns]")),
+        ((np.datetime64("1700") + np.array([0, 1, 7]) * CENTURY // 2).astype("M8[ns]"), "18250D"),
         (np.array([0, 1, 7], dtype=np.uint64) + np.uint64(2**63), None),
         ([10**20, 10**20 + 1, 10**20 + 7], None),
     ],
@@ -187,3 +193,27 @@ def test_a_masked_whole_time_is_refused():
     times = np.ma.array(10**18 + np.arange(3), mask=[0, 1, 0])
     with pytest.raises(lqk.InputError, match="times holds nan"):
         lqk.smooth(lqk.linear.random_walk(1.0), times, [0, 1, 2], 1.0)
+
+
+def test_the_hour_that_a_change_of_the_clocks_repeats_is_told_apart():
+    times = pd.date_range("2021-10-31 01:00", periods=4, freq="h", tz="Europe/Paris")
+    posterior = lqk.smooth(SYSTEM, list(times.to_pydatetime()), Y, 0.25, time_unit="1h")
+    np.testing.assert_allclose(posterior.mean, lqk.smooth(SYSTEM, range(4), Y, 0.25).mean)
+    with pytest.raises(InputError, match="times must be a sequence of dates"):
+        lqk.smooth(SYSTEM, times, Y, 0.25, time_unit="1h").at("2021-10-31 02:30")
+
+
+def test_columns_of_a_frame_serve_as_times_and_samples(plain):
+    frame = pd.DataFrame({"t": TIMES, "y": [1, 2, pd.NA, 4]}, index=[9, 7, 8, 6])
+    posterior = lqk.smooth(SYSTEM, frame.t, frame[["y"]], 0.25)
+    np.testing.assert_allclose(posterior.mean, plain.mean)
+    np.testing.assert_array_equal(
+        posterior.plot(Figure().subplots()).lines[0].get_xdata(), [0, 1, 3, 7]
+    )
+
+
+def test_an_index_that_shares_the_callers_array_is_not_kept():
+    times = TIMES.copy()
+    posterior = lqk.smooth(SYSTEM, pd.Index(times, copy=False), Y, 0.25)
+    times += 1
+    np.testing.assert_array_equal(posterior.times, TIMES)

@@ -103,6 +103,15 @@ def test_extreme_scales_equal_dense_conditioning(system, steps, noise):
     assert distance(lqk.smooth(*arguments), condition(*arguments, digits=700)) < 1e-9
 
 
+@pytest.mark.parametrize("n", [5, 6, 9])
+@pytest.mark.parametrize(("leak", "everywhere"), [(0, False), (0, True), (1e-6, True)])
+def test_a_long_chain_of_integrators_gains_all_of_its_variance(n, leak, everywhere):
+    G = np.eye(n) if everywhere else np.eye(n)[-1]
+    system = LinearSystem(np.eye(n, k=1) - leak * np.eye(n), G, np.eye(n)[0], Pi0=0)
+    arguments = system, [0, 7], [np.nan, 1], 1
+    assert distance(lqk.smooth(*arguments), condition(*arguments, digits=60)) < 1e-11
+
+
 @pytest.mark.parametrize("noise", [0.1, 0.0])
 @pytest.mark.parametrize(("Pi0", "first"), [(1, 1.0), (1, np.nan), ("diffuse", np.nan)])
 def test_a_decaying_mode_survives_beside_a_growing_one(Pi0, first, noise):
@@ -236,13 +245,3 @@ def test_a_diffuse_state_may_be_pinned_after_precise_samples_disagree():
     assert distance(lqk.smooth(system, times, y, 1e-12), condition(system, times, y, 1e-12)) < 1e-9
     with pytest.raises(lqk.InputError, match="never pin down"):
         lqk.smooth(system, times[:5], y[:5], 1e-12)
-
-
-@pytest.mark.parametrize("seed", range(20))
-def test_rounding_does_not_pin_a_hidden_state_down(seed):
-    rng = np.random.default_rng(seed)
-    F, mix, times = rng.normal(size=(4, 4)) / 2, rng.normal(size=(4, 4)), np.arange(60) / 2
-    F[:2, 2:] = 0
-    system = LinearSystem(np.linalg.solve(mix, F @ mix), H=mix[0])
-    with pytest.raises(lqk.InputError, match="never pin down"):
-        lqk.log_likelihood(system, times, np.sin(times), 0.1)

@@ -4,16 +4,22 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from numpy.polynomial.polynomial import polyval
+from scipy.linalg import expm
 
 import lqk
 from lqk.linear import damped_oscillator, integrated_random_walk, matern, random_walk
+from lqk.linear.sampled.discretise import discretise, pack, tabulate
 from lqk.linear.sampled.passes import Passes
+from lqk.linear.sampled.samples import Samples
+from lqk.linear.sampled.structure import uncoupled
 from tests.sampled.dense import distance
 
 RNG = np.random.default_rng(0)
 TIMES = RNG.exponential(0.25, 3000).cumsum()
 DENSE = RNG.normal(size=(6, 6)) / 3 - np.eye(6)
 CYCLES = damped_oscillator(3, 0.1) + damped_oscillator(7, 2.0)
+JORDAN = lqk.LinearSystem([[-2, 1], [0, -2]], G=[0, 1])
 SYSTEMS = {
     "oscillators": CYCLES + damped_oscillator(1, 1.0),
     "dense": lqk.LinearSystem(DENSE, RNG.normal(size=6), RNG.normal(size=(3, 6)), Pi0="stationary"),
@@ -64,8 +70,66 @@ def test_units_and_time_origin_change_nothing_else(scale):
     assert other.log_likelihood + 2999 * np.log(scale) == pytest.approx(plain.log_likelihood)
 
 
-def peak_memory(function, size, noise):
-    arguments = SYSTEMS["oscillators"], np.arange(size) / 4, np.ones(size), np.full(size, noise)
+@pytest.mark.parametrize(
+    "steps",
+    [
+        np.diff(TIMES),
+        np.full(3000, 0.1),
+        np.diff(TIMES) * 1e-9,
+        np.diff(TIMES) * 1e4,
+        np.diff(TIMES) * RNG.choice([0, 1e-7, 1, 1e5], 2999, p=[0.1, 0.1, 0.79, 0.01]),
+    ],
+    ids=["irregular", "regular", "short", "long", "mixed"],
+)
+@pytest.mark.parametrize(
+    "system", [CYCLES, JORDAN, matern(2.5, 2), integrated_random_walk(1, order=4)]
+)
+def test_the_table_of_steps_is_exact_to_rounding(system, steps):
+    blocks, times = uncoupled(system.F, system.evaluate("GQG", [0])[0]), steps.cumsum()
+    table, places = tabulate(blocks.F, blocks.W, times, 2**20)
+    direct = np.empty((1, 2, *blocks.F.shape, len(places)))
+    discretise(blocks.F, blocks.W, np.diff(times), *direct[0])
+    fraction, node = np.modf(places)
+    found = polyval(fraction[:, None, None], np.moveaxis(table[node.astype(int)], 2, 0), False)
+    expected = pack(direct, len(places))[:, :, 0]
+    np.testing.assert_allclose(found, expected, rtol=1e-12, atol=1e-13)
+    short = np.diff(times) < 0.2  # where no entry has passed through zero, even the least is exact
+    np.testing.assert_allclose(found[short], expected[short], rtol=1e-12)
+
+
+def test_the_likelihood_of_exact_samples_takes_the_fast_route_unless_they_crowd():
+    def passes(times, **options):
+        samples = Samples(CYCLES, times, np.sin(times), 0.0, None, None, None, None, keep=False)
+        return Passes(samples, **options)
+
+    for times, fast in (np.arange(2000) / 4, True), (TIMES, False):
+        found, expected = passes(times), passes(times, careful=True)
+        assert (found.careful_rows == 0) == fast
+        assert found.log_likelihood == pytest.approx(expected.log_likelihood, rel=1e-11)
+
+
+@pytest.mark.parametrize("width", [1, 4])
+@pytest.mark.parametrize("name", ["padded", "dense"])
+def test_held_inputs_shift_the_state_by_their_response(name, width):
+    system, rng, times = SYSTEMS[name], np.random.default_rng(2), TIMES[:500]
+    (p, n), u = system.H.shape, rng.normal(size=(500, width))
+    B, y, path = rng.normal(size=(n, width)), rng.normal(size=(500, p)), np.zeros((500, n))
+    steps = expm(
+        np.diff(times)[:, None, None] * np.block([[system.F, B], [np.zeros((width, n + width))]])
+    )
+    for k, step in enumerate(steps):
+        path[k + 1] = step[:n] @ np.r_[path[k], u[k]]
+    forced = lqk.smooth(system, times, y + path @ system.H.T, 0.1, inputs=u, B=B)
+    np.testing.assert_allclose(
+        forced.mean - path, lqk.smooth(system, times, y, 0.1).mean, atol=1e-10
+    )
+
+
+def regular(size, noise):
+    return SYSTEMS["oscillators"], np.arange(size) / 4, np.ones(size), np.full(size, noise)
+
+
+def peak_memory(function, *arguments):
     function(*arguments)
     tracemalloc.start()
     function(*arguments)
@@ -75,13 +139,20 @@ def peak_memory(function, size, noise):
 
 
 def test_the_likelihood_needs_no_memory_that_grows():
-    small, large = (peak_memory(lqk.log_likelihood, size, 0.1) for size in (40_000, 400_000))
+    small, large = (peak_memory(lqk.log_likelihood, *regular(N, 0.1)) for N in (40_000, 400_000))
     assert large < small + 10_000
 
 
 @pytest.mark.parametrize("noise", [0.1, 0.0])
 def test_smoothing_needs_little_more_memory_than_its_result(noise):
-    assert peak_memory(lqk.smooth, 20_000, noise) < 2 * 20_000 * (6 + 36) * 8
+    assert peak_memory(lqk.smooth, *regular(20_000, noise)) < 2 * 20_000 * (6 + 36) * 8
+
+
+@pytest.mark.parametrize("n", [2, 6])
+def test_a_short_series_needs_at_most_thrice_its_result(n):
+    system = sum(damped_oscillator(3 + k, 0.1) for k in range(n // 2))
+    arguments = system, TIMES[:1000], np.ones(1000), 0.1
+    assert peak_memory(lqk.smooth, *arguments) < 3 * 1000 * (n + n * n) * 8
 
 
 @pytest.mark.parametrize("start", [[1.0, 0.0], [3.0, 1.0]])

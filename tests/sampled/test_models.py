@@ -76,11 +76,6 @@ def test_an_impossible_model_is_named(arguments, message):
         lqk.smooth(LinearSystem(**{"F": -np.eye(2), **arguments}), [0, 1], np.ones((2, 2)), 1)
 
 
-def test_two_diffuse_levels_cannot_be_told_apart():
-    with pytest.raises(InputError, match=r"states \[0, 1\]"):
-        lqk.log_likelihood(random_walk(1) + integrated_random_walk(1), range(900), np.ones(900), 1)
-
-
 @pytest.mark.parametrize("start", [(1, 1), (1e4, 1e-8), (1e-6, 1e6)])
 def test_the_fit_finds_the_closed_form_estimates(start):
     y = np.random.default_rng(0).normal(-3, 2, (50, 2)) * [1, 0.01]

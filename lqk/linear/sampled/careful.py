@@ -11,9 +11,10 @@ from lqk.checks import Array, InputError
 
 from . import square_root
 from .dynamics import Dynamics
-from .samples import SCRATCH, Estimate, Rows, Samples
+from .pieces import short_steps
+from .samples import SCRATCH, Estimate, Samples
+from .square_root import Progress
 
-_MAX_PIECES, _PIECES_SCRATCH = 128, 2**25
 _NO_TABLES = np.empty((0, 0, 0))
 
 
@@ -33,9 +34,11 @@ class Head:
     def extend(self, stop: int) -> None:
         """Filter the rows up to `stop`."""
         N = len(self._samples)
-        length = max(min(SCRATCH // self.last.table.size // 2, N // 10 if N >= 400 else N), 32)
+        length = SCRATCH // self.last.table.size // 2
+        if self._returning and N >= 400:  # keep the tables smaller than the result
+            length = min(length, N // 12)
         while (before := self.last).position < stop:
-            end = min(before.position + length, stop)
+            end = min(before.position + max(length, 32), stop)
             record = self._returning and end == stop
             self.last, tables = self._filter(before, end, record=record)
             if self._returning:
@@ -44,7 +47,7 @@ class Head:
 
     def moments(self) -> Estimate:
         """Return the mean and covariance after the last row, each as a stack of one."""
-        return _moments(self.last.table[None], np.array([self.last.diffuse]))
+        return _moments(self.last.table[None], np.array([self.last.progress.diffuse]))
 
     def smooth(self, latents: Array, root: Array, out: Estimate) -> None:
         """Fill `out`, given the mean and root covariance of the last row's latents."""
@@ -83,31 +86,19 @@ class Head:
 
     def _filter(self, before: _Root, stop: int, *, record: bool) -> tuple[_Root, _Record]:
         """Return the state at `stop`, and the stretch's record, with its tables if asked for."""
-        samples, dynamics = self._samples, self._dynamics
-        rows = samples.rows(before.position, samples.between(before.position, stop))
-        A, Q = dynamics.steps(rows.times)
-        pieces = self._pieces(rows, A, before)
-        if pieces.max() > 1:
-            rows = _subdivided(rows, pieces)
-            A, Q = dynamics.steps(rows.times)
-        real, table = pieces.cumsum() - 1, before.table.copy()
-        tables, counts = np.empty((len(A) * record, *table.shape)), np.empty(len(A))
-        drift, errors = dynamics.drift(rows), np.zeros(len(A))
-        status, step, total, diffuse, largest = square_root.run_filter(
-            *(A, Q, drift, rows.H, rows.y, rows.noise),
-            *(table, before.diffuse, before.largest, tables, counts, errors),
+        samples, dynamics, start = self._samples, self._dynamics, before.position
+        wide = before.progress.observed < 2 * samples.n or before.progress.diffuse > 0
+        rows, A, Q, real = short_steps(dynamics, start, stop, wide=wide)
+        table, progress, kept = before.table.copy(), np.array(before.progress), len(A) * record
+        tables, counts = np.empty((kept, *table.shape)), np.empty(kept)
+        status, step, worst = square_root.run_filter(
+            A, Q, dynamics.drift(rows), rows.H, rows.y, rows.noise, table, progress, tables, counts
         )
-        observed = before.observed + int(rows.observed().sum())
-        worst = max(before.worst, (errors.max(), before.position + int(errors[real].argmax())))
         if status == square_root.DONE:
-            waited = before.waited
-            if before.diffuse:
-                idle = np.diff(counts, prepend=before.diffuse) == 0
-                waited |= bool((idle & (counts > 0) & rows.observed()).any())
-            total += before.log_likelihood
-            after = _Root(stop, table, diffuse, largest, total, observed, worst, waited)
+            worst = before.worst if worst < 0 else start + int(real.searchsorted(worst))
+            after = _Root(stop, table, Progress(*progress.tolist()), worst)
             return after, _Record(tables, counts, real)
-        row = samples.row(before.position + int(real.searchsorted(step)))
+        row = samples.row(start + int(real.searchsorted(step)))
         if status == square_root.CONTRADICTION:
             raise InputError(
                 f"row {row} of y has no noise, and contradicts the prior or other exact "
@@ -119,19 +110,6 @@ class Head:
             f"Pi0 is diffuse, but F damps a diffuse state away by row {row}, before the data pin "
             f"it down: give Pi0 as a matrix or as 'stationary'"
         )
-
-    def _pieces(self, rows: Rows, A: Array, before: _Root) -> np.ndarray:
-        """Return how many pieces each step needs, for no mode to outgrow another by much in one."""
-        with np.errstate(all="ignore"):
-            growth = np.log(abs(A * A.mT).max(axis=(1, 2))) / 2  # the same in any units
-        # While a wide prior is not yet pinned down, a mode that decays fast matters as much.
-        if before.observed < 2 * self._samples.n or before.diffuse:
-            early = rows.observed().cumsum() <= 2 * self._samples.n
-            F = self._samples.system.evaluate("F", rows.times[1:][early])
-            rate = np.minimum(abs(F.trace(axis1=1, axis2=2)), abs(F * F.mT).sum(axis=(1, 2)) ** 0.5)
-            growth[early] = np.fmax(growth[early], 0) + rate * np.diff(rows.times)[early]
-        most = min(_MAX_PIECES, _PIECES_SCRATCH // (len(A) * before.table.size))
-        return np.ceil(np.fmax(np.fmin(growth / 3, most), 1)).astype(np.int64)
 
 
 class _Record(NamedTuple):
@@ -147,24 +125,20 @@ class _Root(NamedTuple):
 
     position: int
     table: Array
-    diffuse: int
-    largest: float = 0.0
-    log_likelihood: float = 0.0
-    observed: int = 0  # rows so far that were not missing
-    worst: tuple[float, int] = (0.0, 0)  # the largest estimated error of the mean, and its position
-    waited: bool = False  # whether a sample has failed to see what was still diffuse
+    progress: Progress
+    worst: int = 0  # the position of the largest error
 
     @classmethod
     def of_prior(cls, samples: Samples) -> _Root:
         n, (cov, diffuse) = samples.n, samples.prior
-        root, table, d = np.empty_like(cov), np.zeros((2 * n + 1, 2 * n + 1)), int(diffuse.sum())
-        k = len(cov)
+        k, (unknown,) = len(cov), diffuse.nonzero()
+        root, table, d = np.empty((k, k)), np.zeros((2 * n + 1, 2 * n + 1)), len(unknown)
         square_root.factor(cov.copy(), root, np.empty(k, np.int64), np.empty((k, k)))
-        table[:d, :k], table[d:k, :k] = np.eye(k)[diffuse], root[: k - d]
+        table[np.arange(d), unknown], table[d:k, :k] = 1.0, root[: k - d]
         table[-1, :k] = samples.prior_mean
         if k < n:
             table[:, k:n] = table[:, :k] @ samples.outputs.T
-        return cls(0, table, d)
+        return cls(0, table, Progress(d))
 
 
 def _moments(tables: Array, diffuse: Array) -> Estimate:
@@ -178,17 +152,3 @@ def _moments(tables: Array, diffuse: Array) -> Estimate:
         step, state = np.nonzero(unknown)
         cov[step, state, state] = np.inf
     return Estimate(mean, cov)
-
-
-def _subdivided(rows: Rows, pieces: np.ndarray) -> Rows:
-    """Return the rows with each step cut into equal pieces by missing samples."""
-    source = np.repeat(np.arange(len(pieces)), pieces)
-    left = pieces.cumsum()[source] - 1 - np.arange(len(source))
-    ends = rows.times[1:][source] - left * (np.diff(rows.times) / pieces)[source]
-    return Rows(
-        times=np.r_[rows.times[0], ends],
-        H=rows.H[source] if len(rows.H) > 1 else rows.H,
-        y=np.where(left[:, None] > 0, np.nan, rows.y[source]),
-        noise=rows.noise[source] if len(rows.noise) > 1 else rows.noise,
-        held=None if rows.held is None else rows.held[source],
-    )

@@ -3,107 +3,128 @@
 from __future__ import annotations
 
 import datetime
-import math
-from dataclasses import dataclass
-from typing import Any
+import re
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lqk import checks
 from lqk.checks import Array, InputError
 
+from .arguments import finite
 
-@dataclass(frozen=True)
-class Clock:
+_NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}  # in each resolution of pandas
+_OFFSET = r"[T ]\d.*[-+Z]"  # ISO 8601 text that gives its distance from UTC
+
+
+class Clock(NamedTuple):
     """Reads a time as ``(time - origin) / unit``. Plain numbers have no unit."""
 
     origin: Any = 0
     unit: Any = None
 
-    @classmethod
-    def of(cls, times: Any, time_unit: Any, *, absolute: bool) -> Clock:
-        """Return the clock of some samples. With `absolute`, numbers keep their own origin."""
-        if time_unit is None and not _are_dates(times):
+    @staticmethod
+    def start(times: Any, time_unit: Any, absolute: bool) -> tuple[Clock, Array]:
+        """Return the samples' clock and its readings. If `absolute`, numbers keep their origin."""
+        if time_unit is None and type(times) is np.ndarray and times.dtype.kind == "f":
+            return _PLAIN, _numbers("times", times)
+        if time_unit is None:
+            if _are_dates(times):
+                raise InputError(
+                    "times holds dates: give the system's time_unit, such as '1D' or '1h'"
+                )
             # Nanosecond counts have more digits than a float, until their origin is taken off.
             whole = None if absolute else _integers(times)
-            return (
-                cls() if whole is None or abs(int(whole.flat[0])) < 2**52 else cls(int(whole.min()))
-            )
+            clock = _PLAIN
+            if whole is not None and abs(int(whole.flat[0])) >= 2**52:
+                clock = Clock(int(whole.min()))
+            return clock, clock.read("times", times)
         if _are_numbers(times):
             raise InputError("time_unit applies to dates and durations, but times holds numbers")
-        import pandas as pd
-
-        if time_unit is None:
-            raise InputError("times holds dates: give the system's time_unit, such as '1D' or '1h'")
-        try:
-            if not isinstance(time_unit, str | datetime.timedelta | np.timedelta64):
-                raise ValueError("it has no unit")
-            if isinstance(time_unit, str) and not any(map(str.isalpha, time_unit)):
-                raise ValueError("it has no unit")
-            if isinstance(time_unit, str) and time_unit.lstrip("0123456789. ") == "MS":
-                raise ValueError("months differ in length")  # pandas would read milliseconds
-            if getattr(time_unit, "dtype", None) == np.dtype("m8"):
-                raise ValueError("it has no unit")
-            bare = isinstance(time_unit, str) and time_unit[0].isalpha()
-            unit = pd.Timedelta("1" + time_unit if bare else time_unit)  # type: ignore[operator]
-            if not unit > pd.Timedelta(0):
-                raise ValueError("it is not positive")
-        except ValueError as error:
-            raise InputError(
-                f"time_unit must be a fixed duration such as '1D' or '365.25D'; "
-                f"received {time_unit!r}: {error}"
-            ) from None
-        return cls(_instants("times", times).min(), unit)
+        unit, instants = _duration(time_unit), _instants("times", times)
+        clock = Clock(instants.min(), unit)
+        return clock, clock._since_origin("times", instants)
 
     def read(self, name: str, times: Any) -> Array:
         """Return one time or several as finite numbers. The result may be the caller's array."""
-        if self.unit is None and _are_dates(times):
-            raise InputError(f"{name} must be numbers, as the samples' times are")
-        if self.unit is not None and _are_numbers(times):
-            raise InputError(f"{name} must be dates, as the samples' times are")
-        if self.unit is not None and hasattr(times, "__len__") and not np.size(times):
-            return np.empty(0)
         if self.unit is not None:
-            instants = _instants(name, times, self.origin)
-            try:
-                times = _in_units(instants - self.origin, self.unit)
-            except (TypeError, OverflowError, ValueError) as error:
-                raise InputError(f"{name} does not compare with the samples': {error}") from None
-        elif self.origin:
+            if _are_numbers(times):
+                raise InputError(f"{name} must be dates, as the samples' times are")
+            return self._since_origin(name, _instants(name, times, self.origin))
+        if _are_dates(times):
+            raise InputError(f"{name} must be numbers, as the samples' times are")
+        if self.origin:
             whole = _integers(times)
             times = (checks.array(name, times) if whole is None else whole) - self.origin
-        values = np.atleast_1d(finite(name, times))
-        if values.ndim != 1:
-            raise InputError(f"{name} must have shape (N,); received {values.shape}")
-        return values
+        return _numbers(name, times)
 
     def labels(self, times: Any) -> Any:
         """Return a copy of `times` that is safe to keep, to label results with."""
-        if self.unit is None:
-            return times.copy() if hasattr(times, "is_unique") else np.array(times, ndmin=1)
-        return _index("times", times, self.origin).copy()
+        if self.unit is not None:
+            return _index("times", times, self.origin).copy(deep=True)
+        if not hasattr(times, "is_unique"):
+            return np.array(times, ndmin=1)
+        import pandas as pd
+
+        return pd.Index(times).copy(deep=True)
+
+    def _since_origin(self, name: str, instants: Any) -> Array:
+        """Subtract seconds and their fractions apart: in one int64, centuries would overflow."""
+        if not len(instants):
+            return np.empty(0)
+        if (kind := _family(instants[0])) != (expected := _family(self.origin)):
+            raise InputError(f"{name} does not compare with the samples' {expected}: it has {kind}")
+        tick = _NANOSECONDS[instants.unit]
+        seconds, ticks = np.divmod(instants.asi8, 10**9 // tick)
+        origin = divmod(_nanoseconds(self.origin), 10**9)
+        elapsed = (seconds - float(origin[0])) * 1e9 + (ticks * tick - origin[1])
+        return np.asarray(elapsed / float(_nanoseconds(self.unit)))
 
 
-def finite(name: str, value: Any, *, allow_nan: bool = False) -> Array:
-    """Do what `checks.array` does with ``copy=False``, without its scratch arrays of equal size."""
-    values = value
-    if not (type(value) is np.ndarray and value.dtype == np.float64):
-        values = checks.array(name, value, allow_nan=True, allow_inf=True, copy=False)
-    # A sum of squares is the quickest look, but NaN or large values leave the question open.
-    if values.flags.forc and math.isfinite(np.vdot(flat := values.ravel("K"), flat)):
-        return values
-    low, high = (np.fmin, np.fmax) if allow_nan else (np.minimum, np.maximum)
-    if not np.isfinite([f.reduce(values, axis=None, initial=0.0) for f in (low, high)]).all():
-        checks.array(name, values, allow_nan=allow_nan, copy=False)
-    return values
+_PLAIN = Clock()
 
 
-def _in_units(durations: Any, unit: Any) -> Array:
-    """Divide the counts themselves: in a common resolution, centuries overflow with no error."""
-    if durations.dtype.kind != "m":
-        raise TypeError("one holds dates and the other durations")
-    tick, count = np.timedelta64(1, durations.unit), unit.asm8.astype(np.int64)
-    return np.asarray(durations.asi8 / (count * (np.timedelta64(1, unit.unit) / tick)))
+def _numbers(name: str, times: Any) -> Array:
+    values = finite(name, times)
+    if values.ndim > 1:
+        raise InputError(f"{name} must have shape (N,); received {values.shape}")
+    return values if values.ndim else values[None]
+
+
+def _duration(time_unit: Any) -> Any:
+    import pandas as pd
+
+    try:
+        if isinstance(time_unit, str) and any(map(str.isalpha, time_unit)):
+            if time_unit.lstrip("0123456789. ") == "MS":
+                raise ValueError("months differ in length")  # pandas would read milliseconds
+            unit = pd.Timedelta("1" * time_unit[0].isalpha() + time_unit)
+        elif isinstance(time_unit, datetime.timedelta) or (
+            isinstance(time_unit, np.timedelta64) and time_unit.dtype != np.dtype("m8")
+        ):
+            unit = pd.Timedelta(time_unit)
+        else:
+            raise ValueError("it has no unit")
+        if not unit > pd.Timedelta(0):
+            raise ValueError("it is not positive")
+    except ValueError as error:
+        raise InputError(
+            f"time_unit must be a fixed duration such as '1D' or '365.25D'; "
+            f"received {time_unit!r}: {error}"
+        ) from None
+    return unit
+
+
+def _nanoseconds(value: Any) -> int:
+    return int(value.asm8.view(np.int64)) * _NANOSECONDS[value.unit]
+
+
+def _family(time: Any) -> str:
+    """Name the times that this one can be subtracted from."""
+    if isinstance(time, datetime.timedelta):
+        return "durations"
+    zoned = re.search(_OFFSET, time) if isinstance(time, str) else getattr(time, "tzinfo", None)
+    return "dates with a time zone" if zoned else "dates with no time zone"
 
 
 def _kind(times: Any) -> str:
@@ -137,23 +158,32 @@ def _are_dates(times: Any) -> bool:
 
 
 def _index(name: str, times: Any, like: Any = None) -> Any:
-    """Return a pandas index. Text is read in the time zone of `like`."""
+    """Return a pandas index. Text with no offset is read in the time zone of `like`."""
     import pandas as pd
 
     try:
-        index = pd.Index(times if np.ndim(times) else [times])
+        if isinstance(dtype := getattr(times, "dtype", None), np.dtype) and dtype.kind in "mM":
+            unit = np.datetime_data(dtype)[0]
+            if unit in ("ps", "fs", "as") or (dtype.kind == "m" and unit in ("Y", "M")):
+                raise ValueError(f"pandas cannot hold {dtype}")  # and would round it silently
+        index = (
+            times if isinstance(times, pd.Index) else pd.Index(times if np.ndim(times) else [times])
+        )
         if index.dtype.kind in "mM" or isinstance(index, pd.PeriodIndex):
             return index
-        zoned = len(index) and getattr(index[0], "tzinfo", None) is not None
         if isinstance(like, pd.Timedelta):
             return pd.to_timedelta(index)
-        dates = pd.to_datetime(index, utc=bool(zoned))
+        if len(families := set(map(_family, index.dropna()))) > 1:
+            raise ValueError(f"it mixes {' and '.join(sorted(families))}")
+        # Any other format leaves the order of day and month to a guess.
+        dates = pd.to_datetime(index, utc="dates with a time zone" in families, format="ISO8601")
         zone = getattr(like, "tz", None)
         if index.inferred_type == "string" and dates.tz is None and zone is not None:
             return dates.tz_localize(zone)
         return dates
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must be a sequence of dates: {error}") from None
+    except Exception as error:  # with pandas 2, a change of the clocks raises an error of pytz
+        reason = str(error).partition(" You might want")[0]
+        raise InputError(f"{name} must be a sequence of dates: {reason}") from None
 
 
 def _instants(name: str, times: Any, like: Any = None) -> Any:

@@ -94,7 +94,7 @@ def run_filter(
             _set(row, 0, h)
             u = _combination(size, row, P)
             innovation, variance = y[t, sensor] - _sum(h * mean), own + _sum(h * u)
-            # The likelihood needs only the predicted variance, and not the smaller one that is left.
+            # The likelihood needs only the predicted variance, not the smaller one that is left.
             needed = own if len(gains) else variance
             if not _sum(h * h * _get(size, peak, 0)) < FILTER_LOSS * needed:
                 return t, 0.0
@@ -142,8 +142,8 @@ def run_smoother(
 
     The smoothed mean is ``m + P v`` and the covariance ``P - P M P``. A row vector times `to_user`
     is in the user's coordinates, and P is known to rounding of its diagonal plus `floor`. `adjoint`
-    is updated in place: its rows are M, v and M's largest diagonal so far. `means` and `covs` may be
-    the filtered ones, which are then overwritten.
+    is updated in place: its rows are M, v and M's largest diagonal so far. `means` and `covs` may
+    be the filtered ones, which are then overwritten.
     """
     n, b, p = len(size), len(side), gains.shape[1]
     M, U, Z = _scratch(size, size), _scratch(size, size), _scratch(size, size)

@@ -23,6 +23,8 @@ _GROUP = 8  # terms of the series that are summed in one pass
 _CELLS = 2048  # of the grid of step lengths. A longer step is a node of its own
 _jit = njit(cache=True, error_model="numpy", fastmath={"contract"})
 _helper = register_jitable(error_model="numpy", fastmath={"contract"})  # quicker to compile
+# These allocate nothing, so they need not count references.
+_loops = register_jitable(_nrt=False, error_model="numpy", fastmath={"contract"})
 
 
 @_jit
@@ -82,7 +84,7 @@ def tabulate(F: Array, W: Array, times: Array, room: int) -> tuple[Array, Array]
     for block in range(len(F)):
         rate = max(rate, _rate(F[block]))
     # These terms are exact to rounding across a cell, also for the entries of a chain of b states.
-    cell, terms = min(0.25 / rate, 2 * longest + 1e-300), max(2 * b + 10, 14)
+    cell, terms = min(0.25 / rate, 2 * longest + 1e-300), 2 * b + 12
     chunks = (2 * F.size + 7) // 8
     most = min(len(places) // 12, room // (8 * chunks * terms))
     nodes = np.empty(most)
@@ -94,8 +96,7 @@ def tabulate(F: Array, W: Array, times: Array, room: int) -> tuple[Array, Array]
         nodes, places = np.empty(count), np.empty(count)
         for t in range(count):
             nodes[t], places[t] = times[t + 1] - times[t], t
-    # An odd number of cache lines a row keeps the rows from evicting each other.
-    series = np.empty((terms, 2, len(F), b, b, (count + 7) // 16 * 16 + 8))
+    series = np.empty((terms, 2, len(F), b, b, padded(count)))
     discretise(F, W, nodes[:count], series[0, 0], series[0, 1])
     _expand(F, W, cell, series, count)
     return pack(series, count), places
@@ -120,6 +121,12 @@ def pack(series: Array, nodes: int) -> Array:
                     table[node, entry >> 3, k, entry & 7] = source[node]
             entry += 1
     return table
+
+
+@_helper
+def padded(steps: int) -> int:
+    """Return a length for the last axis: rows of an odd number of cache lines evict no others."""
+    return (steps + 7) // 16 * 16 + 8
 
 
 @_helper
@@ -150,7 +157,7 @@ def _place(times: Array, cell: float, cells: int, nodes: Array, places: Array) -
     return count
 
 
-@_helper
+@_loops
 def _expand(F: Array, W: Array, cell: float, series: Array, lanes: int) -> None:
     """Write the later terms from the first, by ``A' = F A`` and ``Q' = F Q + Q F' + W``."""
     terms, _, blocks, b, _, _ = series.shape
@@ -201,10 +208,11 @@ def _series(F: Array, W: Array, unit: float, reach: float) -> Array:
     while size > 1e-16:
         terms += 1
         size *= 2 * reach / (terms + 1)
-    # A chain of integrators delays an entry's first term, and such small entries matter too.
-    series, started = np.empty((terms + 2 * b + _GROUP, 2, b, b)), np.zeros((2, b, b), np.bool_)
-    k = delay = 0
-    while k < terms + delay or k % _GROUP:
+    # A chain of integrators delays an entry's terms, and small entries matter too. So the series
+    # goes on until a term is negligible in every entry, beside that entry's largest.
+    series, largest = np.empty((terms + 2 * b + _GROUP, 2, b, b)), np.empty((2, b, b))
+    k, settled = 0, False
+    while k % _GROUP or (not settled and k < terms + 2 * b):
         for i in range(b):
             for j in range(b):
                 series[k, 0, i, j], series[k, 1, i, j] = (0.0, 0.0) if k else (F[i, j], W[i, j])
@@ -218,16 +226,18 @@ def _series(F: Array, W: Array, unit: float, reach: float) -> Array:
             for j in range(i + 1):
                 both = series[k, 1, i, j] + series[k, 1, j, i]
                 series[k, 1, i, j] = series[k, 1, j, i] = both * unit / (2 * k + 2)
-        for which in range(2 if k < 2 * b else 0):
+        settled = True
+        for which in range(2):
             for i in range(b):
                 for j in range(b):
-                    if series[k, which, i, j] != 0 and not started[which, i, j]:
-                        started[which, i, j], delay = True, k
+                    size = abs(series[k, which, i, j])
+                    largest[which, i, j] = max(largest[which, i, j], size) if k else size
+                    settled &= size <= 1e-16 * largest[which, i, j]
         k += 1
     return series[:k]
 
 
-@_helper
+@_loops
 def _sum_series(
     series: Array, which: int, i: int, j: int, x: Array, out: Array, lanes: int
 ) -> None:
@@ -241,7 +251,7 @@ def _sum_series(
             out[i, j, t] = ((((high * s + c3) * s + c2) * s + c1) * s + c0) * s
 
 
-@_helper
+@_loops
 def _double_noise(a: Array, q: Array, product: Array, lanes: int) -> None:
     """Add A Q A' to Q, of which only the lower triangle is kept."""
     b = len(a)
@@ -260,7 +270,7 @@ def _double_noise(a: Array, q: Array, product: Array, lanes: int) -> None:
                     q[i, j, t] += product[i, c, t] * a[j, c, t]
 
 
-@_helper
+@_loops
 def _square(a: Array, less_one: Array, out: Array, lanes: int) -> None:
     """Square A. Its diagonal is also kept less one, or a slow mode beside a fast one is lost."""
     b = len(a)

@@ -15,13 +15,14 @@ from lqk.checks import Array, InputError
 from ..system import LinearSystem
 from . import structure
 from .covariance import FILTER_LOSS
-from .discretise import discretise, pack, tabulate
+from .discretise import discretise, pack, padded, tabulate
 
 if TYPE_CHECKING:
     from ..continuous.steps import Coefficient, Hamiltonian
     from .samples import Rows, Samples
 
 _WINDOW = 2048
+_NO_DRIFT = np.empty((0, 0))
 _known: WeakKeyDictionary[LinearSystem, dict[str, structure.Blocks | None]] = WeakKeyDictionary()
 
 
@@ -31,6 +32,9 @@ class Dynamics:
     def __init__(self, samples: Samples) -> None:
         self.samples, self.system, self.n = samples, samples.system, samples.n
         self.constant = not self.system.varies("F", "G", "Q")
+        # A bound on the scratch of steps that no table holds, and of what callables return.
+        plain = samples.inputs is None and not self.system.varies("F", "G", "H", "Q")
+        self.floats_per_row = 0 if plain else 4 * self.n * self.n + 24
 
     @cached_property
     def blocks(self) -> structure.Blocks:
@@ -73,20 +77,30 @@ class Dynamics:
         if not self.constant:
             return self._flow.steps(times)
         blocks = self._structure("uncoupled")
-        block, place = np.divmod(blocks.basis.argmax(axis=1), blocks.F.shape[1])
-        row, column = np.nonzero(block[:, None] == block)
-        dt = times[1:] - times[:-1]
-        dense = np.zeros((2, len(dt), self.n, self.n))
-        for target, source in zip(dense, _discretise(blocks, dt), strict=True):
-            target[:, row, column] = source[block[row], place[row], place[column], : len(dt)].T
-        return dense[0], dense[1]
+        A, Q = blocks.unpacked(_discretise(blocks.F, blocks.W, times))
+        return A, Q
 
     def drift(self, rows: Rows) -> Array:
         """Return what the known inputs add to the state in each step, or no rows without any."""
         if self.samples.inputs is None:
-            return np.empty((0, self.n))
-        response, held = self._forced_flow.steps(rows.times)[0][:, : self.n, self.n :], rows.held
-        return response[:, :, 0].copy() if held is None else np.einsum("tij,tj->ti", response, held)
+            return _NO_DRIFT
+        if rows.held is not None and not self.system.varies("F"):
+            return self._held_drift(rows.times, rows.held)
+        response = self._forced_flow.steps(rows.times)[0][:, : self.n, self.n :]
+        return response[:, :, 0].copy() if rows.held is None else np.matvec(response, rows.held)
+
+    def _held_drift(self, times: Array, held: Array) -> Array:
+        """Append to each block, as constant states, the inputs or their effects if fewer."""
+        F = self.system.evaluate("F", [0.0])[0]
+        blocks, B = structure.uncoupled(F, F), self.samples.B
+        count, b, _ = blocks.F.shape
+        B, held = (blocks.inverse @ B).reshape(count, b, -1), held.T[None]
+        if B.shape[2] > b:
+            B, held = np.eye(b), B @ held
+        forced = np.zeros((count, b + B.shape[-1], b + B.shape[-1]))
+        forced[:, :b, :b], forced[:, :b, b:] = blocks.F, B
+        response = _discretise(forced, np.zeros_like(forced), times)[0][:, :b, b:]
+        return (response * held[:, None]).sum(axis=2).reshape(count * b, -1).T @ blocks.inverse
 
     def _structure(self, kind: str) -> structure.Blocks:
         found = _known.setdefault(self.system, {})
@@ -155,16 +169,14 @@ def _nearly_singular(cov: Array, ignore_zeros: bool) -> bool:
     return bool(np.linalg.eigvalsh(correlation)[0] < 1 / FILTER_LOSS)
 
 
-def _discretise(blocks: structure.Blocks, dt: Array) -> tuple[Array, Array]:
-    index = None
-    if blocks.F.shape[1] > 3:  # a regular grid repeats its steps, and large blocks make them dear
-        distinct, inverse = np.unique(dt, return_inverse=True)
-        dt, index = (distinct, inverse) if 2 * len(distinct) < len(dt) else (dt, None)
-    # An odd number of cache lines a row keeps the rows from evicting each other.
-    shape = (*blocks.F.shape, len(dt) // 16 * 16 + 24)
-    A, Q = np.empty(shape), np.empty(shape)
-    discretise(blocks.F, blocks.W, dt, A, Q)
-    return (A, Q) if index is None else (A.take(index, axis=3), Q.take(index, axis=3))
+def _discretise(F: Array, W: Array, times: Array) -> Array:
+    """Return the blocks' transitions and noise covariances, as (2, blocks, b, b, steps)."""
+    dt, index = times[1:] - times[:-1], None
+    if F.shape[1] > 3:  # a regular grid repeats its steps, and large blocks make them dear
+        dt, index = np.unique(dt, return_inverse=True)
+    both = np.empty((2, *F.shape, padded(len(dt))))
+    discretise(F, W, dt, *both)
+    return both[..., : len(dt)] if index is None else both.take(index, axis=4)
 
 
 def _called(inputs: Callable, times: Array, width: int) -> Array:

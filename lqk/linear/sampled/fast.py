@@ -31,8 +31,8 @@ class Tail:
     """The rows from `first` on, filtered on construction from the moments before them.
 
     `out` is where `smooth` will write, or None for the likelihood alone. Until then it holds the
-    filtered moments. A stretch's record is kept only if it is no larger than its share of `out`,
-    and the way back filters the others again.
+    filtered moments. The stretches' records are kept as far as memory allows, and the way back
+    filters the others again.
 
     Attributes
     ----------
@@ -49,13 +49,15 @@ class Tail:
         N, n, p, size = len(samples.times), samples.n, samples.p, len(blocks.inverse)
         self._sizes = (0,) * size, (0,) * blocks.F.shape[1]
         self._stretches: list[tuple[int, int, Array, _Record | None]] = []
-        floats = size * (p if dynamics.constant and samples.inputs is None else p + size)
-        self._room = SCRATCH
+        floats, self._room, spare = dynamics.floats_per_row + size * p, SCRATCH, 0.0
         if out is not None:
-            self._room = min(SCRATCH, max(N * (n + n * n) * 5 // 6, 1024))
+            # With the copies of the samples and their labels, all stays within thrice the result.
+            spare = N * max(2 * (n + n * n) - p - 2.5, 1)
+            self._room = min(SCRATCH, max(int(0.6 * spare), 1024))
             floats += 2 * p + 1 + (size + size * size) * (size > n)
             floats += size * p * (samples.noise.ndim == 3)
         self._length = min(max(self._room // floats, 16), 16384)
+        spare -= 1.5 * self._length * floats
         self.failed: int | None = None
         self.log_likelihood, state, start = 0.0, blocks.state(mean, cov), first
         while start < N:
@@ -67,9 +69,13 @@ class Tail:
                 self.failed = start + done
                 return
             if out is not None:
-                held = sum(array.size for array in record if array.base is not out.cov)
-                keep = stop == N or held <= (stop - start) * (2 * n + n * n)
-                self._stretches.append((start, stop, before, record if keep else None))
+                if stop < N:
+                    spare -= sum(a.size for a in record) - (stop - start) * (n + n * n) * (
+                        size == n
+                    )
+                self._stretches.append(
+                    (start, stop, before, record if spare > 0 or stop == N else None)
+                )
             del record  # before the next is made
             start = stop
 
@@ -107,7 +113,7 @@ class Tail:
         rows = samples.rows(start, times[: count + 1])
         drift, H = self._dynamics.drift(rows), rows.H
         if not blocks.plain:
-            drift = drift.dot(blocks.inverse.T)
+            drift = drift.dot(blocks.inverse.T) if len(drift) else drift
             H = H.reshape(-1, samples.n).dot(blocks.basis).reshape(len(H), -1, size)
         if out is None:
             (means, covs), gains = _NOTHING, _NOTHING.cov

@@ -14,9 +14,9 @@ from lqk import checks
 from lqk.checks import Array, InputError
 
 from ..system import LinearSystem
+from .arguments import plain
 from .clock import Clock
 from .posterior import Posterior
-from .samples import plain
 from .smoothing import log_likelihood, smooth
 
 Model = Callable[..., tuple[LinearSystem, ArrayLike]]
@@ -124,7 +124,7 @@ def fit(
     best, success = likelihood(x), False  # a fault at the start is the user's to see
     data["y"] = plain("y", y)  # reading dates and frames can cost more than a likelihood
     if (unit := data.pop("time_unit", None)) is not None:
-        data["times"] = Clock.of(times, unit, absolute=True).read("times", times)
+        data["times"] = Clock.start(times, unit, absolute=True)[1]
     for _ in range(_RESTARTS):
         settings = {"ftol": 1e-11, "gtol": 1e-6, "maxcor": 30, "maxiter": 200}
         found = minimize(cost, x, method="L-BFGS-B", jac="3-point", options=settings)
@@ -144,13 +144,14 @@ def fit(
 def _unbounded(name: str, start: object, bounds: Any) -> Callable[[float], float]:
     """Return a map from the real line onto the interval, that takes zero to `start`."""
     value = checks.number(f"start[{name!r}]", start)
-    try:
-        low, high = (
-            no_limit if limit is None else float(limit)
-            for limit, no_limit in zip(bounds, (-math.inf, math.inf), strict=True)
-        )
-    except (TypeError, ValueError):
-        raise InputError(f"bounds[{name!r}] must be (low, high); received {bounds!r}") from None
+    if not np.iterable(bounds) or len(bounds := list(bounds)) != 2:
+        raise InputError(f"bounds[{name!r}] must be (low, high); received {bounds!r}")
+    low, high = (
+        no_limit
+        if limit is None or (isinstance(limit, float) and limit == no_limit)
+        else checks.number(f"bounds[{name!r}]", limit)
+        for limit, no_limit in zip(bounds, (-math.inf, math.inf), strict=True)
+    )
     if not low < value < high:
         raise InputError(
             f"start[{name!r}] must lie strictly between its bounds, {low} and {high}; "

@@ -1,4 +1,9 @@
-"""Diffuse states that no sample sees, although rounding lets the filter pin them down."""
+"""Diffuse states that the samples pin down only through rounding, in the model or in the filter.
+
+The information that the samples hold on the diffuse states has a determinant. If a direction is
+hidden, that determinant is itself rounding, and changes entirely when F and H are disturbed in
+their last digits. If every direction is seen, however weakly, it hardly moves.
+"""
 
 from __future__ import annotations
 
@@ -6,111 +11,110 @@ import numpy as np
 
 from lqk.checks import Array, InputError
 
+from . import square_root
 from .dynamics import Dynamics
+from .pieces import short_steps
+from .samples import SCRATCH
 
-_ROUNDING = 1e-13  # what a change of coordinates leaves of a zero, beside the other entries
-_CANCELLED = 1e-11  # what elimination leaves of a zero, beside its terms
-_FIRST_ROWS = 64
+_DISTURBANCE = 1e-14  # of each entry's `_scales`
+_STEADY = 0.01  # the largest change that this may make in the logarithm of the determinant
 
 
-def unpinned(directions: int, states: np.ndarray) -> InputError:
-    """Return the error for diffuse directions that lie among the flagged states."""
+def unpinned(states: np.ndarray) -> InputError:
+    """Return the error for a diffuse direction that lies among the flagged states."""
     return InputError(
-        f"Pi0 is diffuse, but y and H never pin down {directions} direction(s) among the states "
+        f"Pi0 is diffuse, but y and H never pin down a direction among the states "
         f"{np.flatnonzero(states).tolist()}: add samples, or give those states a finite prior"
     )
 
 
-def check_observable(dynamics: Dynamics, *, suspect: bool) -> None:
-    """Refuse diffuse states that only rounding reveals, in the filter or in F and H themselves.
-
-    The filter's own rounding needs steps to grow in, so a case is `suspect` only if some sample saw
-    nothing of what was still diffuse.
-    """
-    samples, system = dynamics.samples, dynamics.system
-    diffuse, span = samples.prior.diffuse, samples.last - samples.first
-    if np.count_nonzero(diffuse) < 2:
+def check_observable(dynamics: Dynamics) -> None:
+    """Refuse the samples unless their first rows, or else more, give a steady determinant."""
+    samples, system, diffuse = dynamics.samples, dynamics.system, dynamics.samples.prior.diffuse
+    if (d := np.count_nonzero(diffuse)) < 2 or _is_trend(dynamics):
         return
 
     def own(stack: Array) -> Array:
         return stack.compress(diffuse, axis=1).compress(diffuse, axis=2)
 
-    F, H = (system.evaluate(name, [samples.first]) for name in "FH")
-    if not (suspect or _has_small_entries(own(F) * span, H[:, :, diffuse])):
-        return
-    noise = own(system.evaluate("GQG", [samples.first]))[0].diagonal()
-    lengths = [_FIRST_ROWS, len(samples)] if system.varies("F", "H") else [len(samples)]
-    for stop in lengths:
-        if system.varies("H"):
-            rows = samples.given(0, stop)
-            sensors = system.evaluate("H", samples.times[rows])[~np.isnan(samples.y[rows])]
-        else:
-            sensors = H[0, ~np.isnan(np.fmax.reduce(samples.y))]
-        if system.varies("F"):
-            maps = own(dynamics.steps(samples.between(0, stop))[0])
-            change = abs(maps - np.eye(maps.shape[1])).sum(axis=0)
-        else:
-            maps = own(F)
-            change = abs(maps[0]) * span
+    spread = np.sqrt(abs(own(system.evaluate("GQG", [samples.first]))[0].diagonal()))
+    slowest = min(len(samples), 100) / (samples.last - samples.first or 1)  # rate that matters
+    given, disturbed = _Information(d), _Information(d)
+    # Irregular but fixed numbers, so that the answer is the same on every call.
+    errors = _DISTURBANCE * np.sin(np.arange(1.0, 1 + (d + samples.p) * d) ** 2).reshape(-1, d)
+    start, length, longest = 0, 2 * samples.n + 16, max(SCRATCH // samples.n**2, 32)
+    while start < len(samples):
+        stop = min(start + length, len(samples))
+        rows, A, _, real = short_steps(dynamics, start, stop, wide=given.progress[0] > 0)
+        A, H = own(A), rows.H[:, :, diffuse]
+        F = abs(own(system.evaluate("F", rows.times[1:][real]))).max(axis=0)
+        if system.varies("F"):  # its integration does not keep zeros exact
+            F += 1e-300 * A.any(axis=0)
         with np.errstate(all="ignore"):
-            hidden = _unobservable(*_cleaned(maps, sensors[:, diffuse], change, noise))
-        if not hidden:
+            rates, F_scales, H_scales = _scales(F, H, spread, slowest)
+            lengths = np.minimum(np.diff(rows.times)[:, None, None], 1e4 / rates)
+            other = A + A @ (errors[:d] * F_scales * lengths), H + errors[d:] * H_scales
+        y, noise = 0 * rows.y, rows.noise + (rows.noise == 0)
+        statuses = given.add(A, H, y, noise), disturbed.add(*other, y, noise)
+        if square_root.UNPINNED in statuses:
+            break
+        if square_root.OVERFLOW in statuses or abs(given.value - disturbed.value) < _STEADY:
             return
-    raise unpinned(hidden, diffuse)
+        start, length = stop, min(4 * length, longest)
+    raise unpinned(diffuse)
 
 
-def _has_small_entries(change: Array, H: Array) -> bool:
-    """Return whether `_cleaned` could find anything. Either of its tests implies this one."""
-    for values, least in (abs(change), 1.0), (abs(H), 0.0):
-        if values[values > 0].min(initial=np.inf) < _ROUNDING**0.5 * values.max(initial=least):
-            return True
-    return False
+class _Information:
+    """The filter on diffuse states alone, with no process noise and with samples that are zero."""
+
+    def __init__(self, d: int) -> None:
+        self.table = np.zeros((2 * d + 1, 2 * d + 1))
+        self.table[:d, :d], self.progress = np.eye(d), np.array(square_root.Progress(d))
+
+    def add(self, A: Array, H: Array, y: Array, noise: Array) -> int:
+        """Take more rows, and return the filter's status."""
+        model = A, np.zeros_like(A), np.empty((0, 0)), np.ascontiguousarray(H), y, noise
+        no_record = np.empty((0, 0, 0)), np.empty(0)
+        return square_root.run_filter(*model, self.table, self.progress, *no_record)[0]
+
+    @property
+    def value(self) -> float:
+        """Half the logarithm of the determinant, plus a constant, or NaN while that is zero."""
+        progress = square_root.Progress(*self.progress)
+        return np.nan if progress.diffuse else -progress.log_likelihood
 
 
-def _cleaned(maps: Array, H: Array, change: Array, noise: Array) -> tuple[Array, Array]:
-    """Return the maps and sensors without the entries that are the rounding of a zero.
+def _is_trend(dynamics: Dynamics) -> bool:
+    """Return whether the diffuse states are one level and its derivatives, which hide nothing."""
+    if dynamics.system.varies("F", "H"):
+        return False
+    diffuse = dynamics.samples.prior.diffuse
+    F, H = (dynamics.system.evaluate(name, [0.0])[0].compress(diffuse, axis=1) for name in "FH")
+    return F[diffuse].tobytes() == np.eye(F.shape[1], k=1).tobytes() and not H[:, 1:].any()
 
-    A small entry alone may be a choice of units. But the gain round a loop is the same in any
-    units, so a loop whose gain is rounding holds such an entry. It is the one that is rounding in
-    the user's units, or in those of the process `noise` if it is also the loop's weaker part. With
-    no loop, both units must agree. `change` is |F| times the span of the samples.
+
+def _scales(F: Array, H: Array, spread: Array, slowest: float) -> tuple[Array, Array, Array]:
+    """Return the rate at each entry of F ≥ 0, and the sizes that F and H may be the rounding of.
+
+    A change of coordinates leaves a zero as rounding of the entries around it, but a small entry
+    may as well be a choice of units. Three things tell them apart: the user's units, those that
+    give each state the same process noise, whose deviations are `spread`, and the gain round a
+    loop through the entry, which is the same in any units. An exact zero stays one.
     """
-    rates = np.maximum(np.sqrt(change * change.T).max(axis=1), 1)
-    gains = change / np.maximum(rates, rates[:, None])
-    paths, spread = np.maximum(gains, np.eye(len(gains))), np.sqrt(noise)
-    for via in range(len(paths)):  # the strongest path from each column to each row
-        paths = np.fmax(paths, np.outer(paths[:, via], paths[via]))
+    rates = np.maximum((np.sqrt(F) * np.sqrt(F.T)).max(axis=1), slowest)
+    rates = np.maximum(rates, rates[:, None])
+    paths = np.maximum(F / rates, np.eye(len(F)))
+    for via in range(len(F)):  # the strongest path from each column to each row
+        paths = np.fmax(paths, paths[:, [via]] * paths[via])
 
-    def is_rounding(gain: Array, into: np.ndarray) -> np.ndarray:
-        back, units = paths.T[into], spread / spread[into, None]
-        by_user, by_noise = gain < _ROUNDING, (gain * units < _ROUNDING) & (units > 0)
-        small = by_user & (by_noise | (back > 0)) | by_noise & (gain < back)
-        return np.asarray(small & (gain * back < _ROUNDING))
+    def scale(gain: Array, into: np.ndarray) -> Array:
+        back = paths.T[into]
+        by_noise = np.where(spread > 0, spread[into, None] / spread, back > 0)
+        by_noise = np.where(gain < back, by_noise, np.minimum(by_noise, 1))
+        plausible = np.minimum(np.maximum(back, by_noise), 1 / back)
+        return np.where(gain > 0, np.fmax(gain, plausible), 0)
 
     # A sensor's other entries act as paths into the state that it reads the most.
-    weights = abs(H) / abs(H).max(axis=1, keepdims=True)
-    dropped = is_rounding(gains, np.arange(len(gains))) & ~np.eye(len(gains), dtype=bool)
-    return np.where(dropped, 0, maps), np.where(is_rounding(weights, abs(H).argmax(axis=1)), 0, H)
-
-
-def _unobservable(maps: Array, H: Array) -> int:
-    """Return how many directions H misses, also after any product of `maps`, whatever the units."""
-    n, pivots = H.shape[1], []
-    rows, terms = H, abs(H)
-    while len(pivots) < n:
-        rows = np.where(abs(rows) > _CANCELLED * terms, rows, 0)
-        if not (left := rows.any(axis=1)).any():
-            break
-        rows, terms = rows[left], terms[left]
-        column = int(abs(rows[0]).argmax())
-        pivots.append((column, pivot := rows[0] / rows[0, column]))
-        new, new_terms = pivot @ maps, abs(pivot) @ abs(maps)
-        for earlier in pivots[:-1]:
-            new, new_terms = _eliminated(new, new_terms, *earlier)
-        rows, terms = np.vstack([rows[1:], new]), np.vstack([terms[1:], new_terms])
-        rows, terms = _eliminated(rows, terms, column, pivot)
-    return n - len(pivots)
-
-
-def _eliminated(rows: Array, terms: Array, column: int, pivot: Array) -> tuple[Array, Array]:
-    return rows - rows[:, [column]] * pivot, terms + terms[:, [column]] * abs(pivot)
+    most = abs(H).max(axis=2, keepdims=True)
+    H_scales = most * scale(abs(H) / most, abs(H).argmax(axis=2))
+    return rates, rates * scale(F / rates, np.arange(len(F))), H_scales

@@ -38,11 +38,14 @@ class Passes:
         self._start(samples, careful)
         if self._head is None:
             return
-        check_observable(self.dynamics, suspect=self._head.last.waited)
-        error, row = self._head.last.worst
-        if error > _NOTICEABLE and (lifted := samples.with_outputs_as_states()) is not None:
+        progress, row = self._head.last.progress, self._head.last.worst
+        check_observable(self.dynamics)
+        if (
+            progress.error > _NOTICEABLE
+            and (lifted := samples.with_outputs_as_states()) is not None
+        ):
             self._start(lifted, careful=True)
-        elif error > _UNACCEPTABLE:
+        elif progress.error > _UNACCEPTABLE:
             raise InputError(
                 f"row {samples.row(row)} of y disagrees with the samples just before it by too "
                 f"many standard deviations for float64: give them a larger noise"
@@ -96,12 +99,13 @@ class Passes:
         if head:
             self._head = self._head or Head(self.dynamics, returning=self._returning)
             self._head.extend(min(head, len(samples)))
-            self.log_likelihood, diffuse = self._head.last.log_likelihood, self._head.last.diffuse
+            progress = self._head.last.progress
+            self.log_likelihood, diffuse = progress.log_likelihood, progress.diffuse
             if head >= len(samples) and not diffuse:
                 return None
             (mean,), (cov,) = self._head.moments()
             if head >= len(samples):
-                raise unpinned(diffuse, np.isinf(cov.diagonal()))
+                raise unpinned(np.isinf(cov.diagonal()))
             if diffuse:
                 return head
         if self.dynamics.magnifies_rounding(cov, settled=head > 0):

@@ -144,7 +144,7 @@ class Posterior:
 
 
 def _plottable(times: Any) -> Any:
-    return times.to_timestamp() if hasattr(times, "asfreq") else times
+    return times.to_timestamp() if hasattr(times, "to_timestamp") else times
 
 
 def _check_size(what: str, floats: int) -> None:

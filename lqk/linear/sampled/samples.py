@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,12 +12,12 @@ from numpy.typing import ArrayLike
 from lqk import checks
 from lqk.checks import Array, InputError
 
-from ..system import MAX_STATES, LinearSystem, covariances
+from ..system import MAX_STATES, LinearSystem
 from . import square_root
-from .clock import Clock, finite
+from .arguments import STRETCH, check_order, expect, noise_for, table
+from .clock import Clock
 
 Inputs = ArrayLike | Callable[[float], ArrayLike] | None
-_STRETCH = 16384  # rows checked at once, which bounds the scratch memory
 SCRATCH = 2**18  # floats in the largest array of a stretch
 
 
@@ -38,13 +37,11 @@ class Rows(NamedTuple):
     noise: Array
     held: Array | None  # the inputs on the way to each sample
 
-    def observed(self) -> np.ndarray:
-        return np.asarray(~np.isnan(self.y).all(axis=1))
-
 
 class Samples:
     """See `smooth` for the arguments. Unless `keep` is set, the arrays may be the caller's own."""
 
+    order: np.ndarray | None  # that sorts the samples, or None if they are sorted
     outputs: Array
 
     def __init__(
@@ -62,35 +59,31 @@ class Samples:
     ) -> None:
         if not isinstance(system, LinearSystem):
             raise InputError(f"system must be a LinearSystem; received {type(system).__name__}")
-        self.system = system
-        self.clock = Clock.of(times, time_unit, absolute=system.varies() or callable(inputs))
-        self.times = self.clock.read("times", times)
-        if not len(self.times):
+        self.system, self._H_varies = system, system.varies("H")
+        self.clock, self.times = Clock.start(times, time_unit, system.varies() or callable(inputs))
+        if not (N := len(self.times)):
             raise InputError("times must hold at least one time")
         self._sort()
         for name, value in ("y", y), ("noise", noise), ("inputs", inputs):
             if hasattr(value, "iloc"):
-                _check_order(name, value, times, y)
-        self._H, self._H_varies = _usual(system.evaluate("H", [self.first])), system.varies("H")
-        self.p, self.n = self._H.shape[1:]
-        self.y = self._table("y", y, self.p, allow_nan=True)
-        self.noise = self._checked_noise(noise)
-        self.prior = system.prior(self.first)
+                check_order(name, value, times, y)
+        self._H = _usual(system.evaluate("H", [self.first]))
+        _, self.p, self.n = self._H.shape
+        self.y = table("y", y, (N, self.p), allow_nan=True)
+        self.noise, self.prior = noise_for(self.y, noise), system.prior(self.first)
         self.prior_mean = np.zeros(self.n)
         if prior_mean is not None:
-            self.prior_mean = np.atleast_1d(checks.array("prior_mean", prior_mean))
-            _expect("prior_mean", self.prior_mean, (self.n,))
-        if inputs is None and B is not None:
-            raise InputError("B is given without inputs")
+            mean = np.atleast_1d(checks.array("prior_mean", prior_mean))
+            self.prior_mean = expect("prior_mean", mean, (self.n,))
+        self.inputs: Any = inputs
         if inputs is not None:
             B = np.eye(self.n) if B is None else checks.array("B", B)
-            self.B = B.reshape(-1, 1) if B.ndim < 2 else B
-            _expect("B", self.B, (self.n, max(self.B.shape[1], 1)))
-        self.inputs: Any = inputs
-        if inputs is not None and not callable(inputs):
-            self.inputs = np.array(
-                self._table("inputs", inputs, self.B.shape[1]), copy=keep or None
-            )
+            B = B.reshape(-1, 1) if B.ndim < 2 else B
+            self.B = expect("B", B, (self.n, max(B.shape[1], 1)))
+            if not callable(inputs):
+                self.inputs = np.array(table("inputs", inputs, (N, B.shape[1])), copy=keep or None)
+        elif B is not None:
+            raise InputError("B is given without inputs")
         if keep:
             self.times, self.y, self.noise = self.times.copy(), self.y.copy(), self.noise.copy()
 
@@ -200,106 +193,18 @@ class Samples:
         )
 
     def _sort(self) -> None:
-        times, unsorted = self.times, 0
-        for k in range(0, len(times), _STRETCH):
-            stretch = times[k : k + _STRETCH + 1]
-            unsorted += int(np.count_nonzero(stretch[1:] < stretch[:-1]))
-        self.order = np.argsort(times, kind="stable") if unsorted else None
-        self.first, self.last = float(times[self.row(0)]), float(times[self.row(len(times) - 1)])
+        times, self.order = self.times, None
+        self.first, self.last = times.item(0), times.item(-1)
+        for k in range(0, len(times), STRETCH):
+            stretch = times[k : k + STRETCH + 1]
+            if np.count_nonzero(stretch[1:] < stretch[:-1]):
+                self.order = np.argsort(times, kind="stable")
+                self.first, self.last = times[self.order[[0, -1]]].tolist()
+                break
         if self.last - self.first == np.inf:
             raise InputError("times must span less than the largest float")
-
-    def _table(self, name: str, value: Any, width: int, *, allow_nan: bool = False) -> Array:
-        values = finite(name, plain(name, value), allow_nan=allow_nan)
-        if width == 1 and values.ndim < 2 and values.size == len(self):
-            return values.reshape(-1, 1)
-        return _expect(name, values, (len(self), width))
-
-    def _checked_noise(self, value: ArrayLike) -> Array:
-        """Return variances, (1 or N, p), or where sensors are correlated (1 or N, p, p)."""
-        N, p = len(self), self.p
-        if isinstance(value, float) and 0 <= value < np.inf:  # the usual case, kept quick for fits
-            return np.array([[value] * p])
-        noise = finite("noise", plain("noise", value), allow_nan=True)
-        if noise.shape == (N,) == (p,) and p > 1:
-            raise InputError(
-                f"noise of shape ({p},) could be by sample or by sensor: give matrices"
-            )
-        shapes = {(N,): (N, 1), (N, p): (N, p), (N, p, p): (N, p, p), (p,): (1, p), (): (1, 1)}
-        if (shape := {**shapes, (p, p): (1, p, p)}.get(noise.shape)) is None:
-            raise InputError(
-                f"noise must be a number, or have shape {(p, p)} or {(p,)}, or for each sample "
-                f"{(N, p, p)}, {(N, p)} or {(N,)}; received {noise.shape}"
-            )
-        noise, correlated = noise.reshape(shape), False
-        if noise.ndim == 2 and noise.shape[1] < p:
-            noise = np.broadcast_to(noise, (len(noise), p))
-        if (lowest := noise.min()) >= 0 and (p == 1 or noise.ndim == 2):
-            return noise.reshape(-1, p)
-        if np.isnan(lowest):  # a missing sample needs no noise
-            missing = np.isnan(self.y)
-            unused = missing if noise.ndim == 2 else missing[:, :, None] | missing[:, None, :]
-            noise = checks.array("noise", np.where(unused, 0.0, noise))
-        for start in range(0, len(noise), _STRETCH):
-            part = noise[start : start + _STRETCH]
-
-            def where(index: int, start: int = start, each: int = len(part)) -> str:
-                return f" of row {start + index % each}" if len(noise) > 1 else ""
-
-            if noise.ndim == 3 and p > 1:
-                covariances("noise", part, where)
-                correlated = correlated or bool(part[:, ~np.eye(p, dtype=bool)].any())
-            elif part.min() < 0:
-                covariances("noise", part.T.reshape(-1, 1, 1), where)
-        return noise if correlated or noise.ndim == 2 else noise.diagonal(axis1=1, axis2=2)
-
-
-def plain(name: str, value: Any) -> Any:
-    """Return a pandas object as an array, with its own kinds of missing value as NaN."""
-    if not hasattr(value, "isna"):
-        return value
-    dtypes = value.dtypes if value.ndim == 2 else [value.dtype]
-    try:
-        if any(dtype.kind not in "biufO" for dtype in dtypes):
-            raise TypeError(f"received columns of type {', '.join(map(str, dtypes))}")
-        return value.to_numpy(dtype=np.float64, na_value=np.nan)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must hold real numbers: {error}") from None
-
-
-def _check_order(name: str, value: Any, times: Any, y: Any) -> None:
-    """Refuse a pandas object that has the labels of `times` or of y, but in another order."""
-    import pandas as pd
-
-    index = value.index
-    if isinstance(times, pd.Series) and times.index.equals(index):
-        return
-    others = [other.index for other in (times, y) if hasattr(other, "iloc")]
-    if isinstance(times, pd.Index) and not isinstance(index, pd.RangeIndex):
-        others.append(times)
-    elif index.dtype.kind not in "iu":  # whole numbers may be row numbers, and not times
-        others.append(pd.Index(times if np.ndim(times) else [times]))
-    if name == "noise" and isinstance(y, pd.DataFrame):
-        others.append(y.columns)
-    for labels in others:
-        with suppress(TypeError, ValueError):  # labels that do not compare are unrelated
-            moved = not labels.equals(index) and (labels != index).any()
-            if moved and (labels.sort_values() == index.sort_values()).all():
-                break
-    else:
-        return
-    raise InputError(
-        f"{name} has the samples' labels in another order, and rows are matched by position: "
-        f"reorder it, or pass its values alone"
-    )
 
 
 def _usual(values: Array) -> Array:
     """Return a writable, contiguous array, so that the compiled loops see only one type."""
     return values if values.flags.carray else values.copy()
-
-
-def _expect(name: str, values: Array, shape: tuple[int, ...]) -> Array:
-    if values.shape != shape:
-        raise InputError(f"{name} must have shape {shape}; received {values.shape}")
-    return values

@@ -14,6 +14,7 @@ latents that the future depends on; the next n are process noise that it does no
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from numba import njit
@@ -28,7 +29,18 @@ _EPS = 2.0**-52
 _REDUNDANT = 1e-12
 _BLIND = 1e-11
 _jit = njit(cache=True, error_model="numpy", fastmath={"contract"})
-_helper = register_jitable(error_model="numpy", fastmath={"contract"})  # quicker to compile
+# Quicker to compile than `_jit`. These allocate nothing, so they need not count references.
+_helper = register_jitable(_nrt=False, error_model="numpy", fastmath={"contract"})
+
+
+class Progress(NamedTuple):
+    """What the filter carries from row to row, besides its table."""
+
+    diffuse: float  # latents
+    largest: float = 0.0  # the size of the largest exact measurement, which sets their rounding
+    log_likelihood: float = 0.0
+    observed: float = 0.0  # rows that were not missing
+    error: float = 0.0  # the largest in one row, as `_measure` estimates it
 
 
 @_jit
@@ -40,19 +52,17 @@ def run_filter(
     y: Array,
     noise: Array,
     table: Array,
-    diffuse: int,
-    largest: float,
+    progress: Array,
     tables: Array,
     diffuse_counts: Array,
-    errors: Array,
-) -> tuple[int, int, float, int, float]:
+) -> tuple[int, int, int]:
     """Filter the rows of y, updating `table` in place and copying it to `tables` unless empty.
 
-    `largest` is the size of the largest exact measurement so far, which sets their rounding.
-    Returns a status, its row, the log-likelihood, and the new `diffuse` and `largest`. Each row's
-    error, as `_measure` estimates it, is added to `errors`.
+    `progress` holds the numbers of a `Progress`, and is updated too. Returns a status, its row,
+    and the row of a new largest error or else -1.
     """
-    n, total = A.shape[1], 0.0
+    n, diffuse, worst = A.shape[1], int(progress[0]), -1
+    _, largest, total, observed, largest_error = progress
     work, pivots = np.empty((3, 2 * n + 1)), np.empty(n, np.int64)
     root, spare = np.empty((n, n)), np.empty((n, n))
     for t in range(len(y)):
@@ -89,25 +99,31 @@ def run_filter(
             for j in range(n):
                 size += _squared(table[j, i])
         if not size < 1e305:
-            return OVERFLOW, t, total, diffuse, largest
+            return OVERFLOW, t, worst
         if _compress(table, n + rank, n, diffuse, moderate, work) < diffuse:
-            return UNPINNED, t, total, diffuse, largest
+            return UNPINNED, t, worst
+        seen, errors = False, 0.0
         for sensor in range(y.shape[1]):
             if not math.isnan(y[t, sensor]):
                 h, r = H[min(t, len(H) - 1), sensor], noise[min(t, len(noise) - 1), sensor]
                 term, error, diffuse, largest = _measure(
                     table, h, y[t, sensor], r, diffuse, largest, work
                 )
-                errors[t] += error
+                seen, errors = True, errors + error
                 if math.isnan(term):
-                    return CONTRADICTION, t, total, diffuse, largest
+                    return CONTRADICTION, t, worst
                 total += term
-        diffuse_counts[t] = diffuse
+        observed += seen
+        if errors > largest_error:
+            largest_error, worst = errors, t
         if len(tables):
+            diffuse_counts[t] = diffuse
             for j in range(2 * n + 1):
                 for i in range(2 * n + 1):
                     tables[t, j, i] = table[j, i]
-    return DONE, len(y), total, diffuse, largest
+    progress[0], progress[1], progress[2] = diffuse, largest, total
+    progress[3], progress[4] = observed, largest_error
+    return DONE, len(y), worst
 
 
 @_jit
@@ -152,6 +168,20 @@ def run_smoother(
             for i in range(n):
                 for j in range(n):
                     root[i, j] = stacked[i, j]
+
+
+@_jit
+def growths(A: Array) -> Array:
+    """Return the logarithm of how much each transition magnifies, the same in any units."""
+    result = np.empty(len(A))
+    for t in range(len(A)):
+        most = 1.0
+        for i in range(A.shape[1]):
+            for j in range(i + 1):
+                product = abs(A[t, i, j] * A[t, j, i])
+                most = most if product <= most else product if product > most else math.inf
+        result[t] = math.log(most) / 2
+    return result
 
 
 @_jit
@@ -270,7 +300,7 @@ def _compress(table: Array, count: int, n: int, diffuse: int, moderate: float, w
     return n
 
 
-@register_jitable(forceinline=True, fastmath={"contract"})
+@register_jitable(_nrt=False, forceinline=True, fastmath={"contract"})
 def _eliminate(table: Array, row: int, column: int, weight: float, source: Array, by: int) -> None:
     if weight != 0:
         for i in range(table.shape[1]):

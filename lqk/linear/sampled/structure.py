@@ -35,6 +35,18 @@ class Blocks(NamedTuple):
         state[:-2], state[-2], state[-1] = cov, mean, cov.diagonal() + self.floor
         return state
 
+    def unpacked(self, stacks: Array) -> Array:
+        """Return uncoupled blocks, (K, blocks, b, b, N), as whole matrices, (K, N, n, n)."""
+        K, count, b, _, N = stacks.shape
+        n, by_step = len(self.basis), stacks.transpose(0, 4, 1, 2, 3)
+        if count == 1:
+            return np.ascontiguousarray(by_step[:, :, 0])
+        result = np.zeros((K, N, n, n))
+        block, place = np.divmod(self.basis.argmax(axis=1), b)
+        row, column = np.nonzero(block[:, None] == block)
+        result[..., row, column] = by_step[..., block[row], place[row], place[column]]
+        return result
+
 
 def uncoupled(F: Array, W: Array) -> Blocks:
     """Group the states that F or W couple. This only reorders them, so it is exact."""

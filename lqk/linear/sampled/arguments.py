@@ -1,0 +1,121 @@
+"""Checks of the arrays and frames that hold a value for each sample, in bounded memory."""
+
+from __future__ import annotations
+
+import math
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lqk import checks
+from lqk.checks import Array, InputError
+
+from ..system import covariances
+
+STRETCH = 16384  # rows checked at once
+
+
+def finite(name: str, value: Any, *, allow_nan: bool = False) -> Array:
+    """Do what `checks.array` does with ``copy=False``, without its scratch arrays of equal size."""
+    values = value
+    if not (type(value) is np.ndarray and value.dtype == np.float64):
+        values = checks.array(name, value, allow_nan=True, allow_inf=True, copy=False)
+    # A sum of squares is the quickest look, but NaN or large values leave the question open.
+    if values.flags.forc and math.isfinite(np.vdot(flat := values.ravel("K"), flat)):
+        return values
+    low, high = (np.fmin, np.fmax) if allow_nan else (np.minimum, np.maximum)
+    if not np.isfinite([f.reduce(values, axis=None, initial=0.0) for f in (low, high)]).all():
+        checks.array(name, values, allow_nan=allow_nan, copy=False)
+    return values
+
+
+def table(name: str, value: Any, shape: tuple[int, int], *, allow_nan: bool = False) -> Array:
+    """Return a row for each sample. It may be the caller's own array."""
+    values = finite(name, plain(name, value), allow_nan=allow_nan)
+    if shape[1] == 1 and values.ndim < 2 and values.size == shape[0]:
+        return values.reshape(shape)
+    return expect(name, values, shape)
+
+
+def noise_for(y: Array, value: ArrayLike) -> Array:
+    """Return variances, (1 or N, p), or where sensors are correlated (1 or N, p, p)."""
+    N, p = y.shape
+    if type(value) is np.ndarray and value.shape == (1, 1) == (p, p):
+        value = value[0, 0]
+    if isinstance(value, float) and 0 <= value < np.inf:  # the usual case, kept quick for fits
+        return np.array([value] * p)[None]
+    noise = finite("noise", plain("noise", value), allow_nan=True)
+    if noise.shape == (N,) == (p,) and p > 1:
+        raise InputError(f"noise of shape ({p},) could be by sample or by sensor: give matrices")
+    shapes = {(N,): (N, 1), (N, p): (N, p), (N, p, p): (N, p, p), (p,): (1, p), (): (1, 1)}
+    if (shape := {**shapes, (p, p): (1, p, p)}.get(noise.shape)) is None:
+        raise InputError(
+            f"noise must be a number, or have shape {(p, p)} or {(p,)}, or for each sample "
+            f"{(N, p, p)}, {(N, p)} or {(N,)}; received {noise.shape}"
+        )
+    noise, correlated = noise.reshape(shape), False
+    if noise.ndim == 2 and noise.shape[1] < p:
+        noise = np.broadcast_to(noise, (len(noise), p))
+    if (lowest := noise.min()) >= 0 and (p == 1 or noise.ndim == 2):
+        return noise.reshape(-1, p)
+    if np.isnan(lowest):  # a missing sample needs no noise
+        missing = np.isnan(y)
+        unused = missing if noise.ndim == 2 else missing[:, :, None] | missing[:, None, :]
+        noise = checks.array("noise", np.where(unused, 0.0, noise))
+    for start in range(0, len(noise), STRETCH):
+        part = noise[start : start + STRETCH]
+
+        def where(index: int, start: int = start, each: int = len(part)) -> str:
+            return f" of row {start + index % each}" if len(noise) > 1 else ""
+
+        if noise.ndim == 3 and p > 1:
+            covariances("noise", part, where)
+            correlated = correlated or bool(part[:, ~np.eye(p, dtype=bool)].any())
+        elif part.min() < 0:
+            covariances("noise", part.T.reshape(-1, 1, 1), where)
+    return noise if correlated or noise.ndim == 2 else noise.diagonal(axis1=1, axis2=2)
+
+
+def plain(name: str, value: Any) -> Any:
+    """Return a pandas object as an array, with its own kinds of missing value as NaN."""
+    if not hasattr(value, "isna"):
+        return value
+    if all(dtype.kind in "biuf" for dtype in (value.dtypes if value.ndim == 2 else [value.dtype])):
+        return value.to_numpy(dtype=np.float64, na_value=np.nan)
+    values = np.where(value.isna(), np.nan, value.to_numpy(dtype=object))
+    return checks.array(name, values, allow_nan=True, allow_inf=True)
+
+
+def check_order(name: str, value: Any, times: Any, y: Any) -> None:
+    """Refuse a pandas object that has the labels of `times` or of y, but in another order."""
+    import pandas as pd
+
+    index = value.index
+    if isinstance(times, pd.Series) and times.index.equals(index):
+        return
+    others = [other.index for other in (times, y) if hasattr(other, "iloc")]
+    if isinstance(times, pd.Index) and not isinstance(index, pd.RangeIndex):
+        others.append(times)
+    elif index.dtype.kind not in "iu":  # whole numbers may be row numbers, and not times
+        others.append(pd.Index(times if np.ndim(times) else [times]))
+    if name == "noise" and isinstance(y, pd.DataFrame):
+        others.append(y.columns)
+    for labels in others:
+        with suppress(TypeError, ValueError):  # labels that do not compare are unrelated
+            moved = not labels.equals(index) and (labels != index).any()
+            if moved and (labels.sort_values() == index.sort_values()).all():
+                break
+    else:
+        return
+    raise InputError(
+        f"{name} has the samples' labels in another order, and rows are matched by position: "
+        f"reorder it, or pass its values alone"
+    )
+
+
+def expect(name: str, values: Array, shape: tuple[int, ...]) -> Array:
+    if values.shape != shape:
+        raise InputError(f"{name} must have shape {shape}; received {values.shape}")
+    return values

@@ -1,0 +1,82 @@
+"""A diffuse state that only rounding reveals is refused, and one that is barely seen is not."""
+
+import numpy as np
+import pytest
+
+import lqk
+from lqk import InputError, LinearSystem
+from lqk.linear import integrated_random_walk, random_walk
+from tests.sampled.dense import condition, distance
+
+COORDINATES = ["random", "one state is read", "the seen states are kept", "there and back"]
+
+
+def problem(seed, coordinates, coupling, decades, *, varying=False):
+    """Return arguments in which the sensor sees the last states only through `coupling`."""
+    rng = np.random.default_rng([seed, len(coordinates)])
+    n = rng.integers(2, 5)
+    seen, F, mix = rng.integers(1, n), rng.normal(size=(n, n)) / 2, rng.normal(size=(n, n))
+    F[:seen, seen:] *= coupling
+    kept = {"one state is read": 1, "the seen states are kept": seen}.get(coordinates, 0)
+    mix[:kept] = np.eye(n)[:kept]
+    unmix = np.linalg.inv(mix)
+    F, H = unmix @ F @ mix, mix[:1]
+    if coordinates == "there and back":
+        F, H = mix @ F @ unmix, H @ unmix
+    units, second = 10 ** rng.uniform(0, decades, n), rng.choice([1e-6, 1, 1e7])
+    F, H = units[:, None] * F / units / second, H / units
+    system = LinearSystem((lambda t: F) if varying else F, np.diag(units), H, Q=1 / second)
+    times = rng.exponential(0.5 * second, 8 if coupling or seed % 2 else 60).cumsum()
+    return system, times, rng.normal(size=len(times)), 0.1
+
+
+@pytest.mark.parametrize(("decades", "varying"), [(0, False), (6, False), (0, True)])
+@pytest.mark.parametrize("coordinates", COORDINATES)
+def test_rounding_does_not_pin_a_hidden_state_down(coordinates, decades, varying):
+    for seed in range(15):
+        with pytest.raises(InputError, match="never pin down"):
+            lqk.log_likelihood(*problem(seed, coordinates, 0, decades, varying=varying))
+
+
+@pytest.mark.parametrize("decades", [0, 20])
+@pytest.mark.parametrize("coordinates", COORDINATES)
+def test_a_weakly_seen_state_is_estimated_in_any_units(coordinates, decades):
+    for seed in range(2):
+        arguments = problem(seed, coordinates, 1e-6, decades)
+        assert distance(lqk.smooth(*arguments), condition(*arguments, digits=180)) < 1e-5
+
+
+@pytest.mark.parametrize(
+    "system",
+    [
+        LinearSystem([[-1, 1e-30], [0, -2]], G=np.diag([1, 1e30]), H=[1, 0]),
+        LinearSystem([[-1, 1e-30], [0, -2]], H=[1, 0], Q=0),
+        LinearSystem([[-1, 1e-30], [1e30, -2]], H=[1, 0]),
+        LinearSystem([[-1, 1], [1e-17, -2]], G=[1, 1e-17], H=[1, 0]),
+        LinearSystem([[0, 1], [0, -1]], H=[1, 0], Q=np.diag([1, 1e-40])),
+        LinearSystem([[0, 1], [-10, -1e9]], G=[0, 1], H=[1, 0]),
+    ],
+)
+def test_a_tiny_entry_that_is_no_rounding_counts(system):
+    arguments = system, [0, 0.5, 1.5, 2], [0.3, 0.5, 0.9, -0.2], 0.1
+    assert distance(lqk.smooth(*arguments), condition(*arguments, digits=700)) < 1e-9
+
+
+def test_a_sensor_at_right_angles_to_a_state_misses_it():
+    system = LinearSystem(np.diag([-1, -2]), H=[np.sin(np.pi / 2), np.cos(np.pi / 2)])
+    with pytest.raises(InputError, match="never pin down"):
+        lqk.smooth(system, range(9), np.ones(9), 1)
+
+
+def test_a_cycle_that_the_samples_alias_needs_one_sample_between_them():
+    cycle, times = LinearSystem([[0, np.pi], [-np.pi, 0]], H=[1, 0]), np.arange(30.0)
+    with pytest.raises(InputError, match="never pin down"):
+        lqk.smooth(cycle, times, np.cos(times), 1)
+    times[-1] += 0.5
+    arguments = cycle, times, np.cos(times), 1
+    assert distance(lqk.smooth(*arguments), condition(*arguments, digits=150)) < 1e-9
+
+
+def test_two_diffuse_levels_cannot_be_told_apart():
+    with pytest.raises(InputError, match=r"states \[0, 1\]"):
+        lqk.log_likelihood(random_walk(1) + integrated_random_walk(1), range(900), np.ones(900), 1)
