@@ -129,6 +129,8 @@ def test_a_noise_free_line_is_recovered_from_a_diffuse_prior(origin, unit):
         (r"y\(.*\) holds nan", [0, 1], lambda t: np.nan, {}),
         ("y must return 1", [0, 1], lambda t: [1, 2], {}),
         ("y must be an array when", [0, 1], record, {"increments": True}),
+        ("overflows: y", [0, 1, 4], [0, 4e307, -1.7e308], {}),
+        ("y must be piecewise smooth", [0, 4e8], np.sin, {}),
         ("mean0 must", [0, 1], [1, 2], {"mean0": [1, 2, 3]}),
     ],
 )

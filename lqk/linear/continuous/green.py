@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +10,10 @@ from numpy.typing import NDArray
 
 from lqk.checks import Array, InputError
 
+from .compiling import Indices
 from .frames import inverse_of, turn
 from .steps import Hamiltonian, Steps
-from .sweeps import accumulate, oversized, sweep
+from .sweeps import accumulate, fill_triangle, oversized, sweep
 
 MAX_ENTRIES = 100_000_000
 """The most that (times on a grid) x (states)² may be."""
@@ -104,6 +106,25 @@ class Green:
         response = outputs @ earlier
         response[:-1] += (self.right.links @ inputs[:-1]).mT @ later[1:]
         return response
+
+    def blocks(self, rows: Array, columns: Array, part: slice, sign: float) -> Array:
+        """Return the matrix of responses at the times `rows` to impulses at the times `columns`.
+
+        It is multiplied by `sign`, and is exactly symmetric if `rows is columns`.
+        """
+        matrix = np.empty((len(rows) * self.n, len(columns) * self.n))
+        inputs, outputs = self.inputs[:, :, part], sign * self.outputs[:, part]
+        places = [np.searchsorted(self.nodes, times) for times in (rows, columns)]
+
+        def fill(factors: Sequence[Array], nodes: Sequence[Indices]) -> None:
+            ranked = [np.c_[np.sort(at), np.argsort(at)] for at in nodes]
+            fill_triangle(matrix, *map(np.ascontiguousarray, factors), *ranked, rows is columns)
+
+        if rows is not columns:  # Above the diagonal, the transposed factors act backwards.
+            transposed = [factor[::-1].mT for factor in (inputs, self.right.links, outputs)]
+            fill(transposed, [len(self.nodes) - 1 - at for at in places])
+        fill((outputs, self.right.links, inputs), places)
+        return matrix
 
     def diagonal(self, part: slice) -> Array:
         """Return the response of each node to its own impulse, in the rows of `part`."""

@@ -12,6 +12,7 @@ from lqk import checks
 from lqk.checks import Array, InputError
 from lqk.linear.system import LinearSystem
 
+from .green import Green
 from .model import Model
 from .norms import Path, inner_product
 from .steps import Batched, stack
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
     from scipy.sparse.linalg import LinearOperator
 
 MAX_GRAM_ENTRIES = 400_000_000
-_CHUNK = 1_000_000  # entries of a Gram matrix computed at a time
 
 
 class _Expansion(Batched):
@@ -57,10 +57,7 @@ class _Kernel:
     def gram(self, s: ArrayLike, t: ArrayLike | None = None) -> Array:
         """Return the (N n, M n) matrix of blocks at N times `s` and M times `t` (default `s`)."""
         rows = self._times("s", s)
-        if t is not None:
-            return self._dense(rows, self._times("t", t))
-        matrix = self._dense(rows, rows)
-        return 0.5 * (matrix + matrix.T)
+        return self._dense(rows, rows if t is None else self._times("t", t))
 
     def diagonal(self, times: ArrayLike) -> Array:
         """Return the kernel at each (t, t), of shape ``times.shape + (n, n)``, in O(N)."""
@@ -145,9 +142,12 @@ class _Kernel:
             raise InputError(f"{name} must have one dimension; received shape {times.shape}")
         return times.ravel()
 
-    def _product(self, rows: Array, columns: Array) -> Callable[..., Array]:
+    def _green(self, rows: Array, columns: Array) -> Green:
         times = np.concatenate([rows, columns])
-        green = self._problem.on(times if len(times) else np.array(self.horizon[:1]))
+        return self._problem.on(times if len(times) else np.array(self.horizon[:1]))
+
+    def _product(self, rows: Array, columns: Array) -> Callable[..., Array]:
+        green = self._green(rows, columns)
         places = np.searchsorted(green.nodes, rows), np.searchsorted(green.nodes, columns)
 
         def product(vectors: Array, transpose: bool = False) -> Array:
@@ -170,13 +170,7 @@ class _Kernel:
                 f"s and t ask for {height * width:,} entries, past the limit of "
                 f"{MAX_GRAM_ENTRIES:,}; use `operator`, `apply` or `diagonal`"
             )
-        matrix = np.empty((height, width))
-        product = self._product(rows, columns)
-        chunk = max(_CHUNK // max(height, len(self._problem.base.nodes) * self.n), self.n)
-        for first in range(0, width, chunk):
-            units = np.eye(width, min(chunk, width - first), -first)
-            matrix[:, first : first + chunk] = product(units)
-        return matrix
+        return self._green(rows, columns).blocks(rows, columns, self._part, self._sign)
 
 
 class TrajectoryKernel(_Kernel):

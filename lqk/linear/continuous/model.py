@@ -63,7 +63,10 @@ class Model:
 
     def _coefficient(self, formula: Callable[..., Array], *names: str) -> Coefficient:
         def values(times: Array) -> Array:
-            return formula(*(self.system.evaluate(name, times) for name in names))
+            terms = [self.system.evaluate(name, times) for name in names]
+            with np.errstate(over="ignore", invalid="ignore"):
+                result = formula(*terms)
+            return checks.array(f"the product of {' and '.join(names)}", result, copy=False)
 
         return (
             Batched(values) if self.system.varies(*names) else values(np.array(self.horizon[:1]))[0]
@@ -97,13 +100,16 @@ class Model:
             np.clip(times, start, end, out=times)
         return times
 
-    def prepare(self, *coefficients: Coefficient) -> Hamiltonian:
-        """Return the Hamiltonian system of a drift, noise and information term on the horizon."""
+    def prepare(
+        self, drift: Coefficient, noise: Coefficient, information: Coefficient, *forcing: str
+    ) -> Hamiltonian:
+        """Return the Hamiltonian system of three terms on the horizon, with `forcing` named."""
         times = np.array(self.horizon)
-        if any(map(callable, coefficients)):
-            times = np.union1d(np.linspace(*self.horizon, PROBES + 1), self.breakpoints)
-        drift, noise, information = coefficients
-        return Hamiltonian(drift, noise, information, times)
+        if not any(map(callable, (drift, noise, information))):
+            return Hamiltonian(drift, noise, information, times)
+        times = np.concatenate([np.linspace(*self.horizon, PROBES + 1), self.breakpoints])
+        names = [*filter(self.system.varies, "FGHQR"), *forcing]
+        return Hamiltonian(drift, noise, information, np.sort(times), " or ".join(names))
 
     @cached_property
     def hamiltonian(self) -> Hamiltonian:

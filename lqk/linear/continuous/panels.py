@@ -48,7 +48,25 @@ def fit_panels(
         probes = np.union1d(probes, origin + span / LEAST_PROBES * (np.arange(LEAST_PROBES) + 0.5))
     probed = np.ascontiguousarray(sample(probes))
     least = 1e-300 + (floor * np.abs(probed).max(axis=0) if floor else np.zeros(probed.shape[1]))
-    edges, fitted = [origin], []
+    limit = SPARE_PANELS + 50 * len(times)
+
+    def attempt(start: float, end: float, spacing: float) -> tuple[Array, Array, tuple]:
+        # The end nodes sit just inside, clear of a jump there.
+        nodes = start + (end - start) * _FRACTIONS
+        nodes[0], nodes[-1] = start + spacing, end - spacing
+        values = np.ascontiguousarray(sample(nodes))
+        within = probes.searchsorted(start, "right"), probes.searchsorted(end)
+        found = examine(start, end, spacing, nodes, values, probes, probed, *within, least)
+        return nodes, values, found
+
+    def rough_throughout() -> bool:
+        """Return whether spot checks already show that the limit would be passed."""
+        spacing = math.ulp(max(abs(origin), abs(finish)))
+        width, starts = max(0.5 * span / limit, 256 * spacing), origin + span * np.arange(8) / 8.3
+        verdicts = (attempt(t, min(t + width, finish), spacing)[2] for t in starts.tolist())
+        return not any(is_noise for _, _, is_noise, _, _ in verdicts)
+
+    edges, fitted, patience = [origin], [], min(1_000, limit)
     pending = [(origin, finish, False)]
     while pending:
         start, end, was_noise = pending.pop()
@@ -57,24 +75,19 @@ def fit_panels(
             edges.append(end)
             fitted.append(sample(np.array([start + 0.5 * width])))
             continue
-        # The end nodes sit just inside, clear of a jump there.
-        nodes = start + width * _FRACTIONS
-        nodes[0], nodes[-1] = start + spacing, end - spacing
-        values = np.ascontiguousarray(sample(nodes))
-        within = probes.searchsorted(start, "right"), probes.searchsorted(end)
-        series, resolved, is_noise, corner, scales = examine(
-            start, end, spacing, nodes, values, probes, probed, *within, least
-        )
+        nodes, values, (series, resolved, is_noise, corner, scales) = attempt(start, end, spacing)
         if resolved or (is_noise and was_noise):
             edges.append(end)
             fitted.append(series)
             continue
 
-        if len(fitted) > SPARE_PANELS + 50 * len(times):
-            raise InputError(
-                f"{name} must be piecewise smooth in t; {len(fitted):,} polynomial pieces "
-                f"reached only t = {start:.6g}"
-            )
+        if len(fitted) > patience:
+            if patience == limit or rough_throughout():
+                raise InputError(
+                    f"{name} must be piecewise smooth in t, in at most {limit:,} pieces; "
+                    f"{len(fitted):,} reached only t = {start:.6g}"
+                )
+            patience = limit
         inside = times[times.searchsorted(start, "right") : times.searchsorted(end)]
         if not math.isnan(corner):
             middle = corner

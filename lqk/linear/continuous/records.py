@@ -20,6 +20,8 @@ from .steps import Batched, Coefficient, combine, split_forcing, stack, with_for
 from .sweeps import accumulate
 
 _CHUNK = 1_000_000  # entries of the forced steps held at a time
+_RECORD = "y, mean0 or the span of times"
+_overflow_is_checked = np.errstate(over="ignore", invalid="ignore")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -62,6 +64,7 @@ class RecordEstimate:
         )
 
 
+@_overflow_is_checked
 def solve_boundary_problem(
     system: LinearSystem,
     horizon: ArrayLike,
@@ -99,11 +102,12 @@ def solve_boundary_problem(
     costate = combine(np.matmul, model.inverse.T, _column("l_nu", l_nu, n))
     green = problem.on(np.append(at, model.horizon))
     drive = np.ones((len(green.nodes) - 1, 1))
-    solution = _solve(green, _impulses(model, green.nodes, state, costate, None, drive))
-    solution = solution[np.searchsorted(green.nodes, at)]
+    impulses = _impulses(model, "l_mu or l_nu", green.nodes, state, costate, None, drive)
+    solution = _finite("l_mu or l_nu", _solve(green, impulses))[np.searchsorted(green.nodes, at)]
     return BoundarySolution(at, solution[..., :n], -solution[..., n:])
 
 
+@_overflow_is_checked
 def smooth_record(
     system: LinearSystem,
     times: ArrayLike,
@@ -139,9 +143,12 @@ def smooth_record(
     model, green, impulses = _read_record(system, times, y, increments, mean0, Sigma_T)
     at, states = model.breakpoints, slice(model.n)
     rows = np.searchsorted(green.nodes, at)
-    return RecordEstimate(at, _solve(green, impulses)[rows, states], green.diagonal(states)[rows])
+    return RecordEstimate(
+        at, _finite(_RECORD, _solve(green, impulses)[rows, states]), green.diagonal(states)[rows]
+    )
 
 
+@_overflow_is_checked
 def filter_record(
     system: LinearSystem,
     times: ArrayLike,
@@ -167,6 +174,7 @@ def filter_record(
     offsets = bases[:, n:].mT @ impulses[:, n:]
     offsets[1:] += (bases[:-1, :n] @ links).mT @ impulses[:-1, :n]
     accumulate(np.ascontiguousarray(links.mT), offsets, False)
+    _finite(_RECORD, offsets)
     rows = np.searchsorted(green.nodes, model.breakpoints)
     cov, mean = filter_moments(model, model.breakpoints, bases[rows], offsets[rows])
     mean[0] = impulses[0, n:, 0]
@@ -205,7 +213,7 @@ def _read_record(
             costate = combine(np.matmul, model.weighting, np.eye(p, 2 * p))
             generator = np.eye(2 * p, k=p)
     state = np.zeros((n, drive.shape[1]))
-    impulses = _impulses(model, green.nodes, state, costate, generator, drive)
+    impulses = _impulses(model, "y", green.nodes, state, costate, generator, drive)
     impulses[0, n:, 0] = start
     return model, green, impulses
 
@@ -218,6 +226,7 @@ def _column(name: str, term: Path | ArrayLike | None, size: int) -> Coefficient:
 
 def _impulses(
     model: Model,
+    name: str,
     nodes: Array,
     state: Coefficient,
     costate: Coefficient,
@@ -231,7 +240,7 @@ def _impulses(
     """
     n = model.n
     terms = with_forcing(model.drift, model.noise, model.information, state, costate, generator)
-    forced = model.prepare(*terms)
+    forced = model.prepare(*terms, name)
     impulses = np.zeros((len(nodes), 2 * n, 1))
     chunk = _CHUNK // forced.n**2 + 1
     for first in range(0, len(drive), chunk):
@@ -240,6 +249,12 @@ def _impulses(
         impulses[:-1][rows, :n] = model.frame.T @ pulls @ drive[rows, :, None]
         impulses[1:][rows, n:] = model.inverse @ pushes @ drive[rows, :, None]
     return impulses
+
+
+def _finite(cause: str, values: Array) -> Array:
+    if not np.isfinite(values).all():
+        raise InputError(f"the result overflows: {cause} is too large for float64")
+    return values
 
 
 def _solve(green: Green, impulses: Array) -> Array:

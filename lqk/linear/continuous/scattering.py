@@ -132,15 +132,16 @@ def riccati_sweep(
 ) -> tuple[Array, float]:
     """Return Π at K + 1 nodes, and the largest factor by which an earlier rounding error grew.
 
-    Errors grow relative to Π when a variance falls from its peak, and when the closed loop
-    stretches a direction more than it stretches Π, which one probing vector measures.
+    Errors grow relative to Π when a variance falls from its peak by more than the transitions
+    shrink that peak's rounding, and when the closed loop stretches a direction more than it
+    stretches Π, which one probing vector measures.
     """
     n = len(start)
     values = np.empty((len(transition) + 1, n, n))
     system, weights, updated = np.empty((n, 2 * n + 1)), np.empty(n), np.empty((n, n))
-    peaks, probe, fall, stretch = np.empty(n), np.empty(n), 1.0, 0.0
+    peaks, carried, probe, fall, stretch = np.empty(n), np.empty(n), np.empty(n), 1.0, 0.0
     for i in range(n):
-        peaks[i] = start[i, i]
+        peaks[i] = math.sqrt(abs(start[i, i]))
         for j in range(n):
             values[0, i, j] = start[i, j]
     for k in range(len(transition)):
@@ -166,6 +167,10 @@ def riccati_sweep(
         moved = _product(_product(transition[k], updated), _transpose(transition[k]))
         stretch = 0.0
         for i in range(n):
+            carried[i] = 0.0
+            for j in range(n):
+                carried[i] += abs(transition[k, i, j]) * peaks[j]
+        for i in range(n):
             probe[i] = 0.0
             for j in range(n):
                 probe[i] += transition[k, i, j] * system[j, 2 * n]
@@ -173,9 +178,10 @@ def riccati_sweep(
             variance = values[k + 1, i, i]
             if not 0.0 <= variance < np.inf:
                 return values, np.inf
-            if variance < peaks[i]:
-                fall = max(fall, peaks[i] / variance)
-            peaks[i] = max(peaks[i], variance)
+            peak = min(peaks[i], carried[i])
+            if variance < peak * peak:
+                fall = max(fall, peak * peak / variance)
+            peaks[i] = max(peak, math.sqrt(variance))
             stretch = max(stretch, probe[i] ** 2 / (variance + 1e-300))
         fall = max(fall, stretch)
     return values, fall

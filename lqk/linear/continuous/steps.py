@@ -28,7 +28,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lqk import checks
-from lqk.checks import Array, InputError
+from lqk.checks import Array
 
 from .misfit import DEGREE
 from .panels import fit_panels
@@ -72,10 +72,17 @@ class Hamiltonian:
     times : (N,) array
         Sorted times whose first and last bound all later intervals. A callable is called once
         between each pair of them, plus a few hundred times. Unused if all is constant.
+    name : str, optional
+        What to call the callables in an error.
     """
 
     def __init__(
-        self, drift: Coefficient, noise: Coefficient, information: Coefficient | None, times: Array
+        self,
+        drift: Coefficient,
+        noise: Coefficient,
+        information: Coefficient | None,
+        times: Array,
+        name: str = "a time-varying coefficient",
     ) -> None:
         parts = [drift, noise, 0.0 if information is None else information]
         self.constant = not any(map(callable, parts))
@@ -84,32 +91,7 @@ class Hamiltonian:
             self._matrix = _assemble([evaluate(part, times[0]) for part in parts], (), self.n)
             self.constant = True
         else:
-            self._fit(parts, np.unique(times))
-
-    def _fit(self, parts: list, times: Array) -> None:
-        n = self.n
-        names = ("the drift", "the noise term", "the information term")
-        varying = [k for k in range(3) if callable(parts[k])]
-
-        def sample(points: Array) -> Array:
-            values = [stack(parts[k], points, names[k]).reshape(len(points), -1) for k in varying]
-            for k, value in zip(varying, values, strict=True):
-                if value.shape[1] != n * n:
-                    raise InputError(f"{names[k]} must have shape {(n, n)} at every time")
-            return np.hstack(values) if len(values) > 1 else values[0]
-
-        edges, fitted = fit_panels(sample, times, " or ".join(names[k] for k in varying))
-        counts = [len(series) for series in fitted]
-        offsets = np.cumsum([0, *counts])
-        stacked = np.concatenate(fitted).reshape(-1, len(varying), n, n)
-        leading = np.zeros((len(stacked), 1, 1))
-        leading[offsets[:-1]] = 1
-        blocks = [
-            stacked[:, varying.index(k)] if k in varying else leading * parts[k] for k in range(3)
-        ]
-        series = _assemble(blocks, (len(stacked),), n)
-        series *= np.repeat(0.5 * np.diff(edges), counts)[:, None, None]
-        self._panels = Panels(edges, *separate_panels(series, offsets, DEGREE + 1))
+            self._panels = _fit(parts, np.unique(times), self.n, name)
 
     def steps(self, starts: Array, ends: Array) -> Steps:
         """Return the step from each of `starts` to the matching one of `ends`.
@@ -201,8 +183,29 @@ def combine(formula: Callable[..., Array], *terms: Coefficient) -> Coefficient:
     return Batched(lambda times: formula(*[stack(c, times) if callable(c) else c for c in terms]))
 
 
-def _assemble(parts: list[Array], stack: tuple[int, ...], n: int) -> Array:
-    matrix = np.empty((*stack, 2 * n, 2 * n))
+def _fit(parts: list, times: Array, n: int, name: str) -> Panels:
+    varying = [k for k in range(3) if callable(parts[k])]
+
+    def sample(points: Array) -> Array:
+        values = [stack(parts[k], points, name).reshape(len(points), n * n) for k in varying]
+        return np.hstack(values) if len(values) > 1 else values[0]
+
+    edges, fitted = fit_panels(sample, times, name)
+    counts = [len(series) for series in fitted]
+    offsets = np.cumsum([0, *counts])
+    stacked = np.concatenate(fitted).reshape(-1, len(varying), n, n)
+    leading = np.zeros((len(stacked), 1, 1))
+    leading[offsets[:-1]] = 1
+    blocks = [
+        stacked[:, varying.index(k)] if k in varying else leading * parts[k] for k in range(3)
+    ]
+    series = _assemble(blocks, (len(stacked),), n)
+    series *= np.repeat(0.5 * np.diff(edges), counts)[:, None, None]
+    return Panels(edges, *separate_panels(series, offsets, DEGREE + 1))
+
+
+def _assemble(parts: list[Array], leading: tuple[int, ...], n: int) -> Array:
+    matrix = np.empty((*leading, 2 * n, 2 * n))
     matrix[..., :n, :n], matrix[..., :n, n:], matrix[..., n:, :n] = parts
     matrix[..., n:, n:] = -matrix[..., :n, :n].swapaxes(-1, -2)
     return matrix

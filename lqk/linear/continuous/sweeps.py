@@ -11,7 +11,7 @@ import numpy as np
 
 from lqk.checks import Array
 
-from .compiling import compiled, internal
+from .compiling import Indices, compiled, internal
 
 
 @compiled
@@ -122,3 +122,54 @@ def accumulate(links: Array, values: Array, backwards: bool) -> None:
                 factor = links[k, j, i] if backwards else links[k, i, j]
                 for column in range(np.uint64(values.shape[2])):
                     values[target, i, column] += factor * values[source, j, column]
+
+
+@compiled
+def fill_triangle(
+    matrix: Array,
+    outputs: Array,
+    links: Array,
+    inputs: Array,
+    rows: Indices,
+    columns: Indices,
+    mirror: bool,
+) -> None:
+    """Set each block whose row's node is not before its column's to outputs @ links ... @ inputs.
+
+    `rows` and `columns` hold a node and a block's index in `matrix`, sorted by node. With `mirror`
+    the transposed blocks are set too.
+    """
+    n = links.shape[1]
+    carried, spare = np.empty((n, len(columns) * n)), np.empty((n, len(columns) * n))
+    places = np.empty(len(columns) * n, np.int64)
+    row = width = 0
+    for node in range(len(outputs)):
+        if node:
+            _multiply(links[node - 1], carried, spare, width)
+            carried, spare = spare, carried
+        while width < len(places) and columns[width // n, 0] == node:
+            places[width] = columns[width // n, 1] * n + width % n
+            for i in range(n):
+                carried[i, width] = inputs[node, i, width % n]
+            width += 1
+        while row < len(rows) and rows[row, 0] == node:
+            _multiply(outputs[node], carried, spare, width)
+            first, row = rows[row, 1] * n, row + 1
+            for i in range(n):
+                for j in range(width):
+                    matrix[first + i, places[j]] = spare[i, j]
+                    if mirror:
+                        matrix[places[j], first + i] = spare[i, j]
+
+
+@internal
+def _multiply(left: Array, right: Array, result: Array, width: int) -> None:
+    """Set the first `width` columns of `result` to those of left @ right."""
+    columns = range(np.uint64(width))
+    for i in range(len(left)):
+        for j in columns:
+            result[i, j] = 0.0
+        for k in range(len(right)):
+            factor = left[i, k]
+            for j in columns:
+                result[i, j] += factor * right[k, j]
