@@ -14,7 +14,7 @@ from lqk.checks import Array
 
 from . import integrals, passes
 from . import polynomials as poly
-from .features import DUAL_MODES, Features, times
+from .features import DUAL_MODES, Features
 from .program import Boundary, Optimum, Program
 from .rows import Mask
 
@@ -118,7 +118,8 @@ class Cells:
             return self.zeros
         check, x = self._checkpoints(), self.by_cell(z)[:, : self.problem.n]
         sides = self.problem.sides(self._times(check.points))
-        true = times(sides[..., :-1], poly.averages(x, check.interpolation)) + sides[..., -1].mT
+        states = poly.averages(x, check.interpolation).mT[:, :, None]
+        true = (np.vecdot(sides[..., :-1], states) + sides[..., -1]).mT
         error = true - poly.averages(excess, check.interpolation)
         return check.lebesgue * abs(error).max(axis=2)
 

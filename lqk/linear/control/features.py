@@ -18,7 +18,7 @@ from lqk.checks import Array
 
 from . import integrals
 from . import polynomials as poly
-from .lanes import short_loops
+from .lanes import LANES, fma, load, short_loops, spread, store
 from .problem import Points, Problem
 from .program import MAX_ENTRIES, Program, check_size
 from .rows import ZERO, Index, clear, combine, compiled
@@ -91,14 +91,18 @@ class Features:
         if len(known) > len(self._store):
             self._allocate(len(slots))
             return self.fill(program, widths, at, weight)
+        variables = _variables(problem.n, problem.m)
         if self._powers is not None:
-            shapes = problem.n, _variables(problem.n, problem.m)[1]
-            _sum_series(*self._powers, self._unit, *shapes, widths, slots, old, self._rows)
+            _sum_series(
+                *self._powers, self._unit, problem.n, variables[1], widths, slots, old, self._rows
+            )
         if problem.varying or problem.reference:
             new, out = slots >= old, self._store[old : len(known)]
             at = at[new] if problem.varying else at
             if len(out) and self._powers is None:
-                self._peano_baker(out, widths[new], at)
+                plant = np.moveaxis(self.plant(at) * widths[new, None, None, None], 1, -1)
+                rows = np.ascontiguousarray(plant).reshape(-1, NODES), out.reshape(-1, NODES)
+                _iterate_series(*rows, problem.n, *variables, poly.FORWARD)
             if len(out) and problem.reference:
                 out[:, -1, : problem.n] = -np.atleast_2d(problem.reference(at)).mT
         stored = self._rows, self.shape[0] * self.shape[1], slots, widths
@@ -106,18 +110,6 @@ class Features:
             *stored, self.shape[1], weight, old, *self._stages, program.H, program.F
         )
         return stored
-
-    def _peano_baker(self, out: Array, widths: Array, at: Array) -> None:
-        problem, n = self.problem, self.problem.n
-        components, shapes = _variables(n, problem.m)
-        start = np.zeros((1, *self.shape))
-        start[0, np.arange(len(components)), components] = shapes[::TERMS]
-        out[:], A = start, problem.A(at)
-        slope = times(A, start[:, :, :n]) + times(problem.B(at), start[:, :, n:])
-        for _ in range(1, TERMS):
-            term = widths[:, None, None, None] * poly.product(slope, poly.FORWARD)
-            out[:, :, :n] += term
-            slope = times(A, term)
 
     def plant(self, at: Array) -> Array:
         """Return [A B] with the axes (cell, time), which have length 1 if it is constant."""
@@ -146,15 +138,6 @@ class Features:
         if weight.ndim == sides.ndim == 2:
             self._constants = data
         return data
-
-
-def times(matrix: Array, values: Array) -> Array:
-    """Multiply values or features by a constant matrix, or by one with the axes (cell, node)."""
-    if matrix.ndim == 2:
-        return matrix @ values
-    if values.ndim == 3:
-        return np.vecdot(matrix, values.mT[:, :, None]).mT
-    return (matrix @ values.transpose(0, 3, 2, 1)).transpose(0, 3, 2, 1)
 
 
 def _by_entry(matrix: Array) -> integrals.Matrix:
@@ -219,6 +202,46 @@ def _sum_series(
                 for v in range(c - n, modes, m) if c >= n else range(modes + c, modes + c + 1):
                     row = first + v * size + i
                     combine(features, None, row, terms, ZERO, ZERO, shapes, v * TERMS, needed)
+
+
+@compiled
+def _iterate_series(
+    plant: Array, features: Array, n: int, components: Index, shapes: Array, forward: Array
+) -> None:
+    """Sum the same series for a varying plant, which has a row for each cell and entry.
+
+    Time is in units of each cell's width.
+    """
+    short_loops()
+    size, zero = n + (len(components) - n) // ALL_MODES, spread(0.0)
+    term, slope = np.empty((size, NODES)), np.empty((n, NODES))
+    for feature in range(len(features) // size):
+        k, v = divmod(feature, len(components) + 1)
+        for i in range(size):
+            for a in range(NODES):
+                own = v < len(components) and components[v] == i
+                features[feature * size + i, a] = term[i, a] = shapes[v * TERMS, a] if own else 0.0
+        for order in range(1, TERMS):
+            for i in range(n):
+                for column in range(0, NODES, LANES):
+                    total = zero
+                    for j in range(size if order == 1 else n):
+                        entry = load(plant, (k * n + i) * size + j, column)
+                        total = fma(entry, load(term, j, column), total)
+                    store(slope, i, column, total)
+            felt = False
+            for i in range(n):
+                combine(term, None, i, slope, i, ZERO, forward, ZERO, np.int64(NODES))
+                row, added, reached = np.uint64(feature * size + i), 0.0, 0.0
+                for a in range(NODES):
+                    features[row, a] += term[np.uint64(i), a]
+                    added, reached = (
+                        added + abs(term[np.uint64(i), a]),
+                        reached + abs(features[row, a]),
+                    )
+                felt |= added > 1e-17 * reached
+            if not felt:
+                break
 
 
 @lru_cache(16)

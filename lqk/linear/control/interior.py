@@ -81,9 +81,9 @@ def _fill_roots(H: Array, ridge: Array, roots: Array, work: Array) -> None:
     stages = len(H) - len(roots)
     size = len(roots) // stages
     upper = np.empty((size, H.shape[1]))
-    for j in range(size):
+    for i in range(size):
         for c in range(H.shape[1]):
-            upper[j, c] = j <= c < size
+            upper[i, c] = i <= c < size
     for k in range(stages):
         j: Any = ZERO
         shift = 1e-14 * (size + 1)

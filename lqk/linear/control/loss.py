@@ -11,6 +11,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.linalg import norm
@@ -134,21 +135,33 @@ def _reduced_step(
     # A symmetric problem can start on a saddle, where every slope is zero.
     start = nudge * 1e-4 * np.cos(np.arange(root.shape[1]))
     start *= math.isfinite(value(start))
-    found = minimize(value, start, jac=slope, method="BFGS", options={"gtol": 1e-10})
+    found = minimize(value, start, jac=slope, method="BFGS", options={"gtol": 1e-7})
     if not (np.isfinite(found.x).all() and scale * found.fun > -1e100):
         raise InputError("the cost has no minimum: the loss falls faster than the rest of it rises")
-    # Values tell points apart only to the root of rounding error. Slopes go further.
-    e, residual = found.x, slope(found.x)
-    for _ in range(10):
-        further = e - found.hess_inv @ residual
-        if not value(further) <= found.fun + 1e-13 or norm(rest := slope(further)) >= norm(
-            residual
-        ):
-            break
-        e, residual = further, rest
+    e, residual = _polish(found, value, slope)
     # A stiff loss magnifies what is left of the slope, so aim the price at the point itself.
     units = np.resize(reach, states.size)
     left = np.linalg.lstsq((root / units[:, None]).T, scale * residual, rcond=1e-7)[0]
     linear = linear_price(e)
     tangent = moved(e), linear + 2 * prices.quadratic * moved(e)
     return linear - (left / units).reshape(states.shape), -scale * found.fun, tangent
+
+
+def _polish(
+    found: Any, value: Callable[[Array], float], slope: Callable[[Array], Array]
+) -> tuple[Array, Array]:
+    """Return a better minimum than BFGS `found`, and the slope there, by Broyden's method.
+
+    Values tell points apart only to the root of rounding error. Slopes go further.
+    """
+    e, residual, inverse, misses = found.x, found.jac, found.hess_inv, 0
+    for _ in range(30):
+        step = -inverse @ residual
+        if misses == 3 or not value(e + step) <= found.fun + 1e-13:
+            break
+        change = (rest := slope(e + step)) - residual
+        inverse = inverse + np.outer(step - inverse @ change, change) / (change @ change or 1.0)
+        misses += not norm(rest) < 0.9 * norm(residual)
+        if norm(rest) < norm(residual):
+            e, residual = e + step, rest
+    return e, residual
