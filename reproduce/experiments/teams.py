@@ -84,7 +84,10 @@ def run(seed: int) -> Outcome:
                 "Zero-delay coding is below 0.8925", true[ZERO_DELAY], 0.8925, general=True
             ),
             Claim.at_most(
-                "It is at most 0.8906, below the published 0.890756", true[ZERO_DELAY], 0.8906
+                "It is at most 0.8906, below the published 0.890756",
+                true[ZERO_DELAY],
+                0.8906,
+                despite=["seed"],
             ),
         ],
     )
