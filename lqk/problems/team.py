@@ -22,9 +22,7 @@ from .solution import Estimate, Solution
 
 MAX_AGENTS = 200
 MAX_COLUMNS = 2500  # of all the observations together
-MAX_NUMBERS = (
-    150_000_000  # draws times the columns of noises, observations and actions
-)
+MAX_NUMBERS = 150_000_000  # draws times the columns of noises, observations and actions
 
 
 class Team(Objective):
