@@ -31,7 +31,7 @@ def unpinned(states: np.ndarray) -> InputError:
 def check_observable(dynamics: Dynamics) -> None:
     """Refuse the samples unless their first rows, or else more, give a steady determinant."""
     samples, system, diffuse = dynamics.samples, dynamics.system, dynamics.samples.prior.diffuse
-    if (d := np.count_nonzero(diffuse)) < 2 or _is_trend(dynamics):
+    if (d := int(np.count_nonzero(diffuse))) < 2 or _is_trend(dynamics):
         return
 
     def own(stack: Array) -> Array:

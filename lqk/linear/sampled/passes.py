@@ -33,6 +33,10 @@ class Passes:
     all the rows by that route, as `draws` needs.
     """
 
+    _head: Head | None
+    _tail: Tail | None
+    _out: Estimate | None  # where the filter already writes, until `smoothed` hands it over
+
     def __init__(self, samples: Samples, *, smoothing: bool = False, careful: bool = False) -> None:
         self._n, self._smoothing = samples.n, smoothing
         self._start(samples, careful)
@@ -67,8 +71,9 @@ class Passes:
     def filtered(self) -> Estimate:
         """Return the state at each sample given the rows so far, in sorted order."""
         result = self._empty()
-        for part in filter(None, (self._head, self._tail)):
-            part.filtered(result)
+        for part in self._head, self._tail:
+            if part is not None:
+                part.filtered(result)
         return self._users_states(result)
 
     def draws(self, size: int, rng: np.random.Generator) -> Array:
@@ -78,7 +83,7 @@ class Passes:
 
     def _start(self, samples: Samples, careful: bool) -> None:
         self.samples, self.dynamics, N = samples, Dynamics(samples), len(samples)
-        self._head: Head | None = None
+        self._head = None
         self._out = self._empty() if self._smoothing else None
         self._returning, self._margin = self._smoothing or careful, 16 + 2 * samples.n
         if careful or N < FAST_FROM_ROWS or samples.n > FAST_UP_TO_STATES:
@@ -94,7 +99,7 @@ class Passes:
     def _attempt(self, head: int) -> int | None:
         """Filter with this many rows in the head. Return the row at which that failed, if any."""
         samples = self.samples
-        self._tail: Tail | None = None
+        self._tail = None
         self.log_likelihood, mean, cov = 0.0, samples.prior_mean, samples.prior.cov
         if head:
             self._head = self._head or Head(self.dynamics, returning=self._returning)
