@@ -8,6 +8,7 @@ from scipy.interpolate import CubicSpline, PPoly
 from scipy.optimize import lsq_linear
 
 import lqk
+from benchmarks.workloads._control_problems import pendulum
 from tests.control.random_problems import (
     at,
     dense_times,
@@ -59,19 +60,7 @@ def test_an_arc_that_bears_no_force_is_still_one_contact():
 
 
 def test_the_pendulum_reaches_the_extrapolated_optimum():
-    problem = {
-        "A": [[0, 1, 0], [-10, 0, 1], [0, 0, 0]],
-        "B": [0, 0, 1],
-        "R": 1e-6,
-        "horizon": (0, 1),
-        "x0": [0.5, 0, 0],
-        "terminal_linear": [0, -1, 0],
-        "waypoints": [lqk.Waypoint(1 / 3, [1, 0, 0], 0.5), lqk.Waypoint(1, [1, 0, 0], 0)],
-        "constraints": [
-            lqk.PathConstraint([0, 1, 0], lower=-3),
-            lqk.PathConstraint([0, 0, 1], -10, 10),
-        ],
-    }
+    problem = pendulum()
     plan = solved(problem)
     assert_allclose(plan.cost, -2.959194, atol=1e-6)
     assert_allclose(plan.x(1)[1], 2.98534, atol=1e-5)

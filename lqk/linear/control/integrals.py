@@ -18,7 +18,7 @@ from lqk.checks import Array
 from . import polynomials as poly
 from .interior import KNOT, ROW
 from .lanes import LANES, fma, lane_sum, load, short_loops, spread, store
-from .rows import ONE, TWO, ZERO, Index, Mask, combine, compiled, inlined
+from .rows import ONE, TWO, ZERO, Index, Mask, combine, compiled, inlined, internal
 
 Matrix = tuple[Array, bool]  # the entries, and whether it is diagonal
 Stored = tuple[Array, int, Index, Array]  # `features`, `each`, `slots` and the cells' widths
@@ -73,6 +73,7 @@ def fill_stages(
 
     Those of a slot that is `old` are copied from the store, and the others are added to it.
     """
+    short_loops()
     n, width = F.shape[1:]
     work, end = np.empty((size, NODES)), np.empty((1, NODES))
     for a in range(NODES):
@@ -210,7 +211,7 @@ def savings(
     return result, total
 
 
-@inlined
+@internal
 def _side_of(
     sides: Array,
     k: int,
@@ -226,6 +227,7 @@ def _side_of(
 
     out[2] gets the `test` of that less its first value, so that constants pass with no rounding.
     """
+    short_loops()
     cell, n, side = np.uint64(min(k, len(sides) - 1)), sides.shape[3] - 1, np.uint64(s)
     if sides.shape[1] == 1:
         a0 = a1 = a2 = spread(offset * sides[0, 0, side, np.uint64(n)])
@@ -266,6 +268,7 @@ def tested(
 
     Each bound is tightened by its `margin`, less `ease`.
     """
+    short_loops()
     count, n, at = 0, sides.shape[3] - 1, 0
     for k in range(len(near)):
         for s in range(near.shape[1]):
@@ -293,6 +296,7 @@ def excesses(z: Array, size: int, sides: Array, test: Array) -> tuple[Array, Arr
 
     Also return each side's swing, and the largest size of each of the `size` components of `z`.
     """
+    short_loops()
     cells, count = len(z) // size, sides.shape[2]
     excess, highest = np.empty((cells, count, NODES)), np.empty((cells, count))
     swing, largest, values = np.empty(count), np.empty(size), np.empty((3, NODES))

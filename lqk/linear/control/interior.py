@@ -460,7 +460,7 @@ def minimise(
     F, rows, w = padded(F, len(F)), padded(none, count), padded(start, stages)
     _sort(tables, lead, first, places, rows, state)
     program, roots = (padded(H, len(H)), F, rows, first), padded(none, stages * size)
-    most, inequalities = 0, 0
+    most, inequalities = ZERO, ZERO
     for k in range(stages):
         most, w[k, size] = max(most, first[k + 1] - first[k]), 1.0
     for i in range(count):

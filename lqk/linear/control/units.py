@@ -26,10 +26,11 @@ def reach(A: Array, B: Array, R: Array, start_root: Array, span: float) -> Array
         for j in range(B.shape[2]):
             push = 0.0
             for k in range(max(len(B), len(R))):
-                push = max(push, B[k % len(B), i, j] ** 2 / R[k % len(R), j, j])
+                entry = B[min(k, len(B) - 1), i, j]
+                push = max(push, entry * entry / R[min(k, len(R) - 1), j, j])
             variance += span * push
         for j in range(start_root.shape[1]):
-            variance += start_root[i, j] ** 2
+            variance += start_root[i, j] * start_root[i, j]
         total[i] = terms[0, i] = math.sqrt(variance)
     for order in range(1, n):
         for i in range(n):
