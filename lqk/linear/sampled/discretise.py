@@ -88,10 +88,9 @@ def tabulate(F: Array, W: Array, times: Array, room: int) -> tuple[Array, Array]
     chunks = (2 * F.size + 7) // 8
     most = min(len(places) // 12, room // (8 * chunks * terms))
     nodes = np.empty(most)
-    count = _place(
-        times, cell, int(longest / cell) + 2 if longest < _CELLS * cell else _CELLS, nodes, places
-    )
-    if count > most:
+    cells = int(longest / cell) + 2 if longest < _CELLS * cell else _CELLS
+    count = _place(times, cell, cells, nodes, places)
+    if count > most:  # polynomials would not pay, so each step is a node
         count, terms = min(len(places), room // (24 * chunks) + 16), 1
         nodes, places = np.empty(count), np.empty(count)
         for t in range(count):
@@ -132,6 +131,7 @@ def padded(steps: int) -> int:
 @_helper
 def _place(times: Array, cell: float, cells: int, nodes: Array, places: Array) -> int:
     """Write the nodes that the steps need, as far as they fit, and return their number."""
+    # For each cell in use, how many unused ones lie before it. The others hold -1.
     skipped, count, scale = np.empty(cells + 1), 0, 1 / cell
     for k in range(cells + 1):
         skipped[k] = -1.0

@@ -44,22 +44,13 @@ class Tail:
     def __init__(
         self, dynamics: Dynamics, first: int, mean: Array, cov: Array, out: Estimate | None
     ) -> None:
-        samples, blocks = dynamics.samples, dynamics.blocks
-        self._samples, self._dynamics, self._blocks = samples, dynamics, blocks
-        N, n, p, size = len(samples.times), samples.n, samples.p, len(blocks.inverse)
-        self._sizes = (0,) * size, (0,) * blocks.F.shape[1]
+        self._samples, self._dynamics, self._blocks = dynamics.samples, dynamics, dynamics.blocks
+        self._sizes = (0,) * len(self._blocks.inverse), (0,) * self._blocks.F.shape[1]
+        self._room, self._length, spare = _budget(dynamics, smoothing=out is not None)
         self._stretches: list[tuple[int, int, Array, _Record | None]] = []
-        floats, self._room, spare = dynamics.floats_per_row + size * p, SCRATCH, 0.0
-        if out is not None:
-            # With the copies of the samples and their labels, all stays within thrice the result.
-            spare = N * max(2 * (n + n * n) - p - 2.5, 1)
-            self._room = min(SCRATCH, max(int(0.6 * spare), 1024))
-            floats += 2 * p + 1 + (size + size * size) * (size > n)
-            floats += size * p * (samples.noise.ndim == 3)
-        self._length = min(max(self._room // floats, 16), 16384)
-        spare -= 1.5 * self._length * floats
         self.failed: int | None = None
-        self.log_likelihood, state, start = 0.0, blocks.state(mean, cov), first
+        self.log_likelihood, state = 0.0, self._blocks.state(mean, cov)
+        start, N = first, len(self._samples)
         while start < N:
             before = state if out is None else state.copy()
             done, part, record = self._filter(start, state, out)
@@ -70,12 +61,9 @@ class Tail:
                 return
             if out is not None:
                 if stop < N:
-                    spare -= sum(a.size for a in record) - (stop - start) * (n + n * n) * (
-                        size == n
-                    )
-                self._stretches.append(
-                    (start, stop, before, record if spare > 0 or stop == N else None)
-                )
+                    spare -= sum(a.size for a in record if id(a.base) not in map(id, out))
+                keep = spare > 0 or stop == N
+                self._stretches.append((start, stop, before, record if keep else None))
             del record  # before the next is made
             start = stop
 
@@ -125,3 +113,18 @@ class Tail:
         inputs = table, places, blocks.shift, drift, H, rows.y, rows.noise
         done, total = covariance.run_filter(*self._sizes, *inputs, state, means, covs, gains)
         return done, total, _Record(table, places, H, means, covs, gains)
+
+
+def _budget(dynamics: Dynamics, *, smoothing: bool) -> tuple[int, int, float]:
+    """Return the floats and the rows of one stretch, and the floats left for keeping records."""
+    samples, size = dynamics.samples, len(dynamics.blocks.inverse)
+    n, p = samples.n, samples.p
+    per_row, room, spare = dynamics.floats_per_row + size * p, SCRATCH, 0.0
+    if smoothing:
+        # With the copies of the samples and their labels, all stays within thrice the result.
+        spare = len(samples) * max(2 * (n + n * n) - p - 2.5, 1)
+        room = min(room, max(int(0.6 * spare), 1024))
+        per_row += 2 * p + 1 + (size + size * size) * (size > n)  # the record
+        per_row += size * p * (samples.noise.ndim == 3)  # an H for each row
+    length = min(max(room // per_row, 16), 16384)
+    return room, length, spare - 1.5 * length * per_row

@@ -42,9 +42,9 @@ def check_observable(dynamics: Dynamics) -> None:
     given, disturbed = _Information(d), _Information(d)
     # Irregular but fixed numbers, so that the answer is the same on every call.
     errors = _DISTURBANCE * np.sin(np.arange(1.0, 1 + (d + samples.p) * d) ** 2).reshape(-1, d)
-    start, length, longest = 0, 2 * samples.n + 16, max(SCRATCH // samples.n**2, 32)
+    start, length, longest = 0, 2 * samples.n + 16, max(SCRATCH // samples.n**2, 8)
     while start < len(samples):
-        stop = min(start + length, len(samples))
+        stop = min(start + min(length, longest), len(samples))
         rows, A, _, real = short_steps(dynamics, start, stop, wide=given.progress[0] > 0)
         A, H = own(A), rows.H[:, :, diffuse]
         F = abs(own(system.evaluate("F", rows.times[1:][real]))).max(axis=0)
@@ -60,7 +60,7 @@ def check_observable(dynamics: Dynamics) -> None:
             break
         if square_root.OVERFLOW in statuses or abs(given.value - disturbed.value) < _STEADY:
             return
-        start, length = stop, min(4 * length, longest)
+        start, length = stop, 4 * min(length, longest)
     raise unpinned(diffuse)
 
 
