@@ -32,7 +32,7 @@ def tenfold_growths(costs: pd.Series) -> dict[tuple[int, int], float]:
     growths = {}
     for small, cost in costs.items():
         if len(later := costs[costs.index >= 10 * small]):
-            large = later.index[0]
+            large = int(later.index[0])
             growths[small, large] = (later[large] / cost) ** (1 / np.log10(large / small))
     return growths
 
