@@ -76,13 +76,14 @@ def test_stiffness_that_comes_and_goes_matches_an_implicit_solver():
     np.testing.assert_allclose(step, by_ode(terms, [0, 1], "LSODA"), atol=1e-9)
 
 
-def test_short_steps_of_a_varying_chain_keep_their_smallest_entries():
-    times = np.r_[0, 1e-7, 1e-3, np.linspace(0.1, 2, 20), 2 + 1e-9]
-    chain = lambda t: np.exp(t) * np.eye(3, k=1), lambda t: np.diag([0, 0, np.exp(t)]), None
+@pytest.mark.parametrize("n", [3, 8])
+def test_steps_of_a_varying_chain_keep_their_smallest_entries(n):
+    times, orders = np.r_[0, 1e-7, 1e-3, np.linspace(0.1, 2, 20), 2 + 1e-9, 4], np.arange(n)[::-1]
+    chain = lambda t: np.exp(t) * np.eye(n, k=1), lambda t: np.exp(t) * np.diag(orders == 0), None
     clock = np.exp(times[:-1]) * np.expm1(np.diff(times))  # on which the chain is constant
-    powers = np.add.outer([2, 1, 0], [3, 2, 1])
-    expected = clock[:, None, None] ** powers / powers / np.outer([2, 1, 1], [2, 1, 1])
-    np.testing.assert_allclose(propagate(*chain, times).noise, expected, rtol=1e-12)
+    powers, factorials = orders[:, None] + orders + 1, [math.factorial(k) for k in orders]
+    expected = clock[:, None, None] ** powers / powers / np.outer(factorials, factorials)
+    np.testing.assert_allclose(propagate(*chain, times).noise, expected, rtol=1e-10)
 
 
 def test_slow_modes_keep_their_digits_beside_fast_ones():

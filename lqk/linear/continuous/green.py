@@ -117,8 +117,9 @@ class Green:
         places = [np.searchsorted(self.nodes, times) for times in (rows, columns)]
 
         def fill(factors: Sequence[Array], nodes: Sequence[Indices]) -> None:
-            ranked = [np.c_[np.sort(at), np.argsort(at)] for at in nodes]
-            fill_triangle(matrix, *map(np.ascontiguousarray, factors), *ranked, rows is columns)
+            first, links, last = map(np.ascontiguousarray, factors)
+            down, across = (np.c_[np.sort(at), np.argsort(at)] for at in nodes)
+            fill_triangle(matrix, first, links, last, down, across, rows is columns)
 
         if rows is not columns:  # Above the diagonal, the transposed factors act backwards.
             transposed = [factor[::-1].mT for factor in (inputs, self.right.links, outputs)]

@@ -7,7 +7,7 @@ from numpy.polynomial.chebyshev import chebvander
 
 from lqk.checks import Array
 
-from .compiling import compiled, internal
+from .compiling import Indices, compiled, internal
 
 DEGREE = 16
 TOLERANCE = 1e-13
@@ -18,7 +18,7 @@ _TO_SERIES = np.ascontiguousarray(np.linalg.inv(chebvander(NODES, DEGREE)))
 
 @internal
 def _interpolate(points: Array, values: Array) -> Array:
-    """Return the series through values at `points`, which rounding has moved off the NODES."""
+    """Return the series through values at `points`, which are near the NODES."""
     size, entries = values.shape
     moved, changes = np.empty((size, size)), np.empty((size, entries))
     for j in range(size):
@@ -98,6 +98,33 @@ def _mapped(times: Array, start: float, width: float) -> Array:
     for k in range(len(times)):
         points[k] = (times[k] - start) * (2 / width) - 1
     return points
+
+
+@compiled
+def place_nodes(
+    start: float, end: float, spacing: float, probes: Array, probed: Array, first: int, last: int
+) -> tuple[Array, Array, Indices]:
+    """Return a panel's nodes, their values as far as known, and which of them are not.
+
+    A node moves to one of probes[first:last] if that is near, which saves a call. The end nodes
+    sit just inside the panel, clear of a jump at its edge.
+    """
+    nodes, values = np.empty(DEGREE + 1), np.empty((DEGREE + 1, probed.shape[1]))
+    unknown, count, half = np.empty(DEGREE + 1, np.int64), 0, 0.5 * (end - start)
+    for k in range(DEGREE + 1):
+        nodes[k], slack = start + half * (1 + NODES[k]), 0.0
+        if 0 < k < DEGREE:
+            slack = 0.25 * half * min(NODES[k] - NODES[k - 1], NODES[k + 1] - NODES[k])
+        while first < last - 1 and probes[first + 1] - nodes[k] < nodes[k] - probes[first]:
+            first += 1
+        if first < last and abs(probes[first] - nodes[k]) < slack:
+            nodes[k] = probes[first]
+            for entry in range(np.uint64(probed.shape[1])):
+                values[k, entry] = probed[first, entry]
+        else:
+            unknown[count], count = k, count + 1
+    nodes[0], nodes[DEGREE] = start + spacing, end - spacing
+    return nodes, values, unknown[:count]
 
 
 @compiled

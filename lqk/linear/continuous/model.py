@@ -65,11 +65,12 @@ class Model:
         def values(times: Array) -> Array:
             terms = [self.system.evaluate(name, times) for name in names]
             with np.errstate(over="ignore", invalid="ignore"):
-                result = formula(*terms)
-            return checks.array(f"the product of {' and '.join(names)}", result, copy=False)
+                return formula(*terms)
 
-        return (
-            Batched(values) if self.system.varies(*names) else values(np.array(self.horizon[:1]))[0]
+        if self.system.varies(*names):
+            return Batched(values)
+        return checks.array(
+            "the term in " + " and ".join(names), values(np.array(self.horizon[:1]))[0], copy=False
         )
 
     @cached_property

@@ -9,12 +9,10 @@ import numpy as np
 
 from lqk.checks import Array, InputError
 
-from .misfit import DEGREE, NODES, examine
+from .misfit import examine, place_nodes
 
 LEAST_PROBES = 256
 SPARE_PANELS = 50_000
-
-_FRACTIONS = 0.5 * (1 + NODES)
 
 Sampler = Callable[[Array], Array]
 
@@ -51,12 +49,10 @@ def fit_panels(
     limit = SPARE_PANELS + 50 * len(times)
 
     def attempt(start: float, end: float, spacing: float) -> tuple[Array, Array, tuple]:
-        # The end nodes sit just inside, clear of a jump there.
-        nodes = start + (end - start) * _FRACTIONS
-        nodes[0], nodes[-1] = start + spacing, end - spacing
-        values = np.ascontiguousarray(sample(nodes))
-        within = probes.searchsorted(start, "right"), probes.searchsorted(end)
-        found = examine(start, end, spacing, nodes, values, probes, probed, *within, least)
+        first, last = int(probes.searchsorted(start, "right")), int(probes.searchsorted(end))
+        nodes, values, unknown = place_nodes(start, end, spacing, probes, probed, first, last)
+        values[unknown] = sample(nodes[unknown])
+        found = examine(start, end, spacing, nodes, values, probes, probed, first, last, least)
         return nodes, values, found
 
     def rough_throughout() -> bool:
@@ -113,7 +109,7 @@ def _split(sample: Sampler, nodes: Array, values: Array, weights: Array, spacing
             (np.abs(above - value) * weights).max(),
         )
         if not max(left, right) > 0.75 * change:
-            return float(nodes[DEGREE // 2])
+            return float(nodes[0] + 0.5 * (nodes[-1] - nodes[0]))
         if left > right:
             high, above, change = middle, value, left
         else:

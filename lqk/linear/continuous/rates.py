@@ -87,7 +87,10 @@ def _separate(series: Array, bound: Array, matrices: Array, curves: Array) -> in
                 series[k, entry] -= factor * matrices[rank, entry]
         rank, largest = rank + 1, 2e-15
         for k in range(1, len(series)):
-            for j in range(len(bound)):
+            larger = 0
+            for entry in entries:  # Counting is vectorised, and rules most rows out.
+                larger += abs(series[k, entry]) > largest * bound[entry]
+            for j in range(len(bound) if larger else 0):
                 if abs(series[k, j]) > largest * bound[j]:
                     row, column, largest = k, j, abs(series[k, j]) / bound[j]
         if largest == 2e-15 or rank == len(series):

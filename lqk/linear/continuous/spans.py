@@ -38,7 +38,7 @@ class End(NamedTuple):
         filled = self.filled()
         variances = filled.diagonal()
         if np.count_nonzero(filled) == (rank := np.count_nonzero(variances)):
-            return 0 < rank < len(filled)
+            return bool(0 < rank < len(filled))
         return _factor(filled, 1e-6).shape[1] < len(filled)
 
 
@@ -84,7 +84,7 @@ class Quiet(NamedTuple):
 
 def quiet_states(steps: Steps, end: End) -> Quiet | None:
     """Return the states that no noise reaches, if the prior `end` spans only some of them."""
-    quiet = ~steps.noise.diagonal(0, 1, 2).any(axis=0)
+    quiet = steps.noise.diagonal(0, 1, 2).max(axis=0) == 0
     states = np.flatnonzero(quiet)
     if len(states) < 2 or steps.transition[:, quiet[:, None] & ~quiet].any():
         return None

@@ -131,13 +131,13 @@ def _series(
             squares[0, i, j] = i == j
     sizes = np.empty(MOST_TERMS)
     sizes[0] = growth = 1.0
-    # The smallest entries of a chain of integrators begin with a late term, and need its digits.
-    late = min(size - 1, 7)
+    # The smallest variances of a chain of integrators begin with a late term, and need its digits.
+    late, begun = 1, np.zeros((1, size))
     for k in range(1, MOST_TERMS):
         bound = 0.0
         for j in range(min(k, len(rates))):
             bound += rates[j] * sizes[k - 1 - j]
-        if k > late and bound <= 1e-15 * k * min(sizes[late], 1.0):
+        if k > late + 2 and bound <= 1e-15 * k * min(sizes[late], 1.0):
             return terms[:k], growth
         for r in range(len(curves)):
             factor = shifted[r, 0] / k
@@ -152,6 +152,9 @@ def _series(
         for entry in entries:
             largest = max(largest, abs(terms[k, entry]) * units[entry])
         sizes[k], growth = largest, growth + largest
+        for i in range(size if k <= MOST_TERMS // 2 else 0):
+            if not begun[0, i] and squares[k, i, i - size // 2] != 0.0:
+                late, begun[0, i] = k, 1.0
     return terms, np.inf
 
 

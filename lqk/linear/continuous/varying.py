@@ -16,7 +16,7 @@ _BATCH_ENTRIES = 32_768  # of the flows held at a time, so that they stay in cac
 _LADDER_ENTRIES = 8_000_000  # of the ladders kept for later intervals
 MOST_REPEATS = 500
 """How many of its top rung a ladder may take to cross, before it is split in two."""
-MOST_LADDERS = 100
+MOST_LADDERS = 200
 
 
 @dataclass(eq=False)
