@@ -28,7 +28,7 @@ def flow(variant):
     return _contest(*oscillators(n), times)
 
 
-@comparison(target=None, variants=_variants("even"))
+@comparison(target=2.0, variants=_variants("even"))
 def varying_flow(variant):
     """Π over T = 10 at 101 even times, with F a callable of time."""
     n, times = variant
@@ -36,7 +36,23 @@ def varying_flow(variant):
     return _contest(lambda t: F * (1 + 0.5 * np.sin(t)), G, H, times)
 
 
-def _contest(F, G, H, times):
+@comparison(target=None, variants=_variants("even"))
+def entrywise_flow(variant):
+    """The same, with each entry of F varying at a frequency of its own."""
+    n, times = variant
+    (F, G, H), frequencies = oscillators(n), np.random.default_rng(0).uniform(0.5, 1.5, (n, n))
+    return _contest(lambda t: F * (1 + 0.1 * np.sin(frequencies * t)), G, H, times)
+
+
+@comparison(target=None, variants={f"n{n}": n for n in (2, 6, 12)})
+def stiff_flow(variant):
+    """The same, with varying rates of decay from 1 to 1e6."""
+    (F, G, H), decay = oscillators(variant), np.diag(np.logspace(0, 6, variant))
+    return _contest(lambda t: F - decay * (2 + np.sin(t)), G, H, GRIDS["even"], ("LSODA",))
+
+
+def _contest(F, G, H, times, methods=("DOP853", "LSODA")):
+    """The first of `methods` also makes the reference. The rest of SciPy's are far slower here."""
     from scipy.integrate import solve_ivp
 
     from lqk.linear import LinearSystem
@@ -55,7 +71,7 @@ def _contest(F, G, H, times):
         solution = solve_ivp(slope, HORIZON, start, method, at, rtol=rtol, atol=rtol)
         return solution.y.T[-len(times) :].reshape(-1, n, n)
 
-    exact = integrate("DOP853", 3e-14)
+    exact = integrate(methods[0], 3e-14)
 
     def error(values):
         return np.abs(values - exact).max() / np.abs(exact).max()
@@ -70,8 +86,7 @@ def _contest(F, G, H, times):
         call()
         return time.process_time() - start
 
-    # The implicit methods and the low orders are several times slower on these flows.
-    best = min(map(loosest, ("DOP853", "LSODA")), key=seconds)
+    best = min(map(loosest, methods), key=seconds)
     return Contest(
         ours=lambda: RiccatiFlows(system, HORIZON).Pi(times),
         peers={"best solve_ivp": best},
