@@ -15,7 +15,7 @@ from .steps import Hamiltonian, Steps
 
 BASE_INTERVALS = 16
 PROMISE = 1e-9
-"""The most that rounding may move the kernels, state by state, when an end is singular."""
+"""The most that a singular end may let rounding move the kernels, state by state."""
 
 
 class BoundaryProblem:
@@ -38,8 +38,6 @@ class BoundaryProblem:
         False if the Green's function overflows.
     conditioned : bool
         False if rounding leaves only a few of its digits.
-    steady : bool
-        False if an end is singular, and rounding breaks the PROMISE.
     followed : {None, 0, 1}
         The singular end, if any, whose span the sweeps' coordinates follow.
     """
@@ -48,24 +46,44 @@ class BoundaryProblem:
         self,
         hamiltonian: Hamiltonian,
         horizon: tuple[float, float],
-        ends: tuple[End, End],
+        ends: Sequence[End],
         frame: Array | None = None,
     ) -> None:
         self.hamiltonian, self.frame, self._ends = hamiltonian, frame, ends
         nodes = np.unique(np.linspace(*horizon, BASE_INTERVALS + 1))
         nodes, steps = bounded_steps(hamiltonian, nodes)
-        doubtful = [side for side in (0, 1) if ends[side].nearly_singular()]
+        self._steps = steps
+        self._doubtful = [side for side in (0, 1) if ends[side].nearly_singular()]
         self._quiet: dict[int, Quiet] = {}
         with np.errstate(all="ignore"):
-            for side in doubtful if frame is None else ():
+            for side in self._doubtful if frame is None else ():
                 if quiet := quiet_states(dual(steps) if side else steps, ends[side]):
                     self._quiet[side] = quiet
             for followed in (*self._quiet, None):
                 self.followed = followed
                 self._settle(nodes, steps)
-                self.steady = not doubtful or self._sensitivity(steps) < PROMISE
-                if self.conditioned and self.steady:
+                if followed is None or (self.conditioned and self._sensitivity() < PROMISE):
                     break
+
+    def keeps_singular_ends(self, other: BoundaryProblem) -> bool:
+        """Return False if an end is singular, and rounding does more harm here than in `other`."""
+        with np.errstate(all="ignore"):
+            return not self._doubtful or self._sensitivity() <= max(other._sensitivity(), PROMISE)
+
+    def spoilt_by_singular_end(self) -> bool:
+        """Return whether rounding breaks the PROMISE, and far more than with ends of full rank."""
+        with np.errstate(all="ignore"):
+            if not self._doubtful or (moved := self._sensitivity()) < PROMISE:
+                return False
+            sizes = _variances(self.on(self.base.nodes)).max(axis=0).reshape(2, -1)
+            sizes, ends = _usable(sizes, _usable(1 / sizes[::-1], 1.0)), list(self._ends)
+            for side in self._doubtful:
+                matrix, infinite = ends[side]
+                added = (matrix.diagonal() + sizes[side]) * ~infinite
+                ends[side] = End(matrix + np.diag(added), infinite)
+            horizon = self.base.nodes[0], self.base.nodes[-1]
+            regular = BoundaryProblem(self.hamiltonian, horizon, ends, self.frame)
+            return not moved < min(100 * regular._sensitivity(), 1e-16 * ILL_CONDITIONED)
 
     def on(self, times: Array) -> Green:
         """Return the Green's function on a grid that holds `times`, all within the horizon."""
@@ -136,7 +154,7 @@ class BoundaryProblem:
         if frames is not None:
             base.turn_back(frames)
 
-    def _sensitivity(self, steps: Steps) -> float:
+    def _sensitivity(self) -> float:
         """Return how far the kernels move, state by state, when the data are rounded otherwise."""
         rng = np.random.default_rng(0)
 
@@ -146,7 +164,7 @@ class BoundaryProblem:
             return matrices * (1 + 2e-16 * (shifts + shifts.mT + 4 * np.eye(matrices.shape[-1])))
 
         ends = [End(rounded(end.matrix), end.infinite) for end in self._ends]
-        other = self._whole(self.base.nodes, Steps(*map(rounded, steps)), ends)
+        other = self._whole(self.base.nodes, Steps(*map(rounded, self._steps)), ends)
         own = _variances(self.base)
         return float((np.abs(_variances(other) - own) / (own.max(axis=0) + 1e-300)).max())
 

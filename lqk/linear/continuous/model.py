@@ -69,9 +69,8 @@ class Model:
 
         if self.system.varies(*names):
             return Batched(values)
-        return checks.array(
-            "the term in " + " and ".join(names), values(np.array(self.horizon[:1]))[0], copy=False
-        )
+        constant = values(np.array(self.horizon[:1]))[0]
+        return checks.array(f"the term in {' and '.join(names)}", constant, copy=False)
 
     @cached_property
     def weighting(self) -> Coefficient:
@@ -142,7 +141,9 @@ class Model:
             turned = self._turned(frames(side) @ model.frame)
             retry = BoundaryProblem(turned.hamiltonian, self.horizon, ends, turned.frame)
             rounding = turned._rounding(retry)
-            if rounding[0].max() <= max(losses.max(), HARMLESS):
+            if rounding[0].max() <= max(losses.max(), HARMLESS) and retry.keeps_singular_ends(
+                problem
+            ):
                 model, problem, (losses, frames) = turned, retry, rounding
         if not losses.max() < ILL_CONDITIONED:
             raise InputError(
@@ -150,7 +151,7 @@ class Model:
                 "is far more certain than its terms. Make that combination a state of its own, or "
                 "change Pi0, Q or R"
             )
-        if not problem.steady:
+        if problem.spoilt_by_singular_end():
             raise InputError(
                 "the system is too ill-conditioned on this horizon: Pi0 or Sigma_T is singular, or "
                 "nearly, and rounding would fill it. Make each combination that is known exactly "
