@@ -7,9 +7,10 @@ Over a move s from v it is the gradient at the midpoint, corrected along s so th
 For one number that is the divided difference. A vector-valued function takes it at each point. Any
 functional J at all is the case of one point, whose value is the function's coordinates.
 
-Unlike the divided difference, w is not the gradient of a potential, and over long moves Newton's
-method may wander. Then g is replaced by a Gauss rule for the mean gradient along the move. That is
-a discrete derivative too, and with enough nodes it has a potential.
+Unlike the divided difference, w is not the gradient of a potential: Newton's matrix is not
+symmetric, and over long moves his method may wander. Then g is replaced by a Gauss rule for the
+mean gradient along the move. That is a discrete derivative too, and with enough nodes it has a
+potential.
 """
 
 from __future__ import annotations
@@ -17,6 +18,7 @@ from __future__ import annotations
 import math
 from functools import lru_cache, partial
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,14 +32,27 @@ from .objective import Pass
 from .separable import SeparableBlock, Trial
 
 HESSIAN_WIDTH = 30  # times the gradient's, since second differences lose more to rounding
-GONZALEZ_STEPS = 15
 MEAN_VALUE_ATTEMPTS = ((5, 20), (15, 60), (45, MAX_STEPS))  # Gauss nodes, and Newton steps
+MAX_DIRECTIONS = 100  # of one linear solve
+
+
+class Terms(NamedTuple):
+    """`w = slopes + corrections · moves` at `moved`, in the design's units and with no weights."""
+
+    moved: Array
+    moves: Array
+    slopes: Array
+    corrections: Array
 
 
 class GonzalezBlock(SeparableBlock):
     """A function with m values at each point. Moves are measured in the design's units."""
 
     nodes = 1
+    patience = 25
+    """The Newton steps to take before `fall_back`."""
+    terms: Terms
+    """Of the latest trial."""
 
     def differences(self, moved: Array, evaluation: Pass) -> tuple[Array, float, float]:
         units, limit = self.design.units, self.take_limit()
@@ -47,6 +62,7 @@ class GonzalezBlock(SeparableBlock):
         missing = evaluation.losses - self.losses - (slopes * moves).sum(axis=1)
         # Over a very short move the correction would be rounding error alone.
         corrections = missing / np.where(squares < limit.width**2, np.inf, squares)
+        self.terms = Terms(moved, moves, slopes, corrections)
         quotients = self.weights[:, None] * (slopes + corrections[:, None] * moves) / units
         sizes = abs(self.losses) + abs(evaluation.losses) + abs(slopes * moved / units).sum(axis=1)
         sizes *= self.weights
@@ -54,11 +70,26 @@ class GonzalezBlock(SeparableBlock):
         return quotients, noise, float(sizes.sum()) / 2
 
     def curvature(self, trial: Trial) -> Array:
-        blocks = self._mean(self._hessians, trial.moved, 1) * self.weights[:, None, None]
-        return np.where(np.isfinite(blocks), blocks, 0.0)
+        if self.terms.moved is not trial.moved:
+            self.differences(trial.moved, trial.evaluation)
+        _, moves, slopes, corrections = self.terms
+        blocks, squares = self.slope_changes(), (moves * moves).sum(axis=1)
+        long = squares > (HESSIAN_WIDTH * self.limit.width) ** 2
+        if long.any():
+            # Without the derivative of the correction, Newton's method converges only linearly.
+            turn = self._slopes(trial.moved) - slopes - 2 * corrections[:, None] * moves
+            turn = (turn - np.einsum("nab,na->nb", blocks, moves)) / squares[:, None]
+            changes = moves[:, :, None] * turn[:, None]
+            changes += corrections[:, None, None] * np.eye(moves.shape[1])
+            blocks = blocks + np.where(long[:, None, None], changes, 0)
+        return np.where(np.isfinite(blocks), blocks * self.weights[:, None, None], 0.0)
+
+    def slope_changes(self) -> Array:
+        """The derivative of g with respect to the move, at the latest trial."""
+        return self._mean(self._hessians, self.terms.moved, 1)
 
     def turned_over(self, curvature: Array) -> Array:
-        values, vectors = np.linalg.eigh(curvature)
+        values, vectors = np.linalg.eigh((curvature + curvature.mT) / 2)
         return (vectors * np.abs(values)[:, None]) @ vectors.mT
 
     def solver(self, curvature: Array, ridge: float) -> ArrayMap | None:
@@ -70,15 +101,16 @@ class GonzalezBlock(SeparableBlock):
             return design.adjoint(forces) + ridge * step
 
         precondition = design.solver(np.abs(np.einsum("naa->na", blocks)), ridge)
-        return precondition and partial(_conjugate_gradients, product, precondition)
+        return precondition and partial(_conjugate_residuals, product, precondition)
 
     def solve(self, rate: float, tolerance: float) -> Root:
         self.refresh = min(0.03 * self.values.shape[1], 0.4)  # a Hessian costs m² passes
+        self.trial_passes = 1 + 2 * self.values.shape[1]
         return solve_step(self, rate, tolerance, self.finish)
 
     def finish(self, equation: Equation, start: Candidate) -> Candidate:
         """Newton's method, and `fall_back` if that wanders."""
-        best = _rescale(equation, newton(equation, start, GONZALEZ_STEPS))
+        best = _rescale(equation, newton(equation, start, self.patience))
         solved = equation.relative_residual(best) <= equation.tolerance
         return best if solved else self.fall_back(equation, best)
 
@@ -138,19 +170,21 @@ def _rescale(equation: Equation, candidate: Candidate) -> Candidate:
     return rescaled if equation.relative_residual(rescaled) <= equation.tolerance else candidate
 
 
-def _conjugate_gradients(product: ArrayMap, precondition: ArrayMap, right: Array) -> Array:
-    """Unlike SciPy's, this notices negative curvature, and then returns zero."""
-    solution, remainder, direction = np.zeros_like(right), right.copy(), np.zeros_like(right)
-    previous = math.inf
-    for _ in range(min(5 * len(right), 500)):
-        preconditioned = precondition(remainder)
-        energy = float(remainder @ preconditioned)
-        direction, previous = preconditioned + energy / previous * direction, energy
-        image = product(direction)
-        if not (curvature := direction @ image) > 0:
+def _conjugate_residuals(product: ArrayMap, precondition: ArrayMap, right: Array) -> Array:
+    """Like SciPy's `gmres`, but this notices negative curvature, and then returns zero."""
+    solution, remainder = np.zeros_like(right), right.copy()
+    directions, images = np.empty((2, min(len(right), MAX_DIRECTIONS), len(right)))
+    for k in range(len(images)):
+        image = product(direction := precondition(remainder))
+        shares = images[:k] @ image
+        direction, image = direction - shares @ directions[:k], image - shares @ images[:k]
+        if not direction @ image > 0:
             return np.zeros_like(right)
-        solution += energy / curvature * direction
-        remainder -= energy / curvature * image
-        if remainder @ remainder <= 1e-10 * (right @ right):
+        length = math.sqrt(image @ image)
+        directions[k], images[k] = direction / length, image / length
+        share = images[k] @ remainder
+        solution += share * directions[k]
+        remainder -= share * images[k]
+        if remainder @ remainder <= 1e-7 * (right @ right):
             break
     return solution

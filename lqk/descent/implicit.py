@@ -37,7 +37,7 @@ class Equation:
         self.block, self.rate, self.tolerance = block, rate, tolerance
         self.ridge = 1 / rate + block.penalty
         # Aim well inside the tolerance, and further still where passes are cheap.
-        self.aim = tolerance * min(1e-2, 3e-6 * block.values.size)
+        self.aim = tolerance * min(1e-2, 3e-6 * block.values.size * block.trial_passes)
 
     def at(self, step: Array, moved: Array | None = None) -> Candidate:
         candidate = self.judge(self.block.trial(step, moved))

@@ -49,6 +49,7 @@ class Memory:
 class SeparableBlock(Block):
     refresh = 0.02
     """Newton's matrix is kept while each step cuts the residual to this share or less."""
+    trial_passes = 1
 
     def __init__(self, iterate: Iterate, index: int) -> None:
         run, evaluation = iterate.run, iterate.evaluation

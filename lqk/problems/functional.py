@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
+from scipy.linalg.lapack import dgetrf, dgetrs
 
 from ..checks import Array, InputError, array
 from ..descent.block import Block
@@ -12,10 +16,13 @@ from ..descent.gonzalez import GonzalezBlock
 from ..descent.implicit import Candidate, Equation
 from ..descent.itoh_abe import solve_by_coordinates
 from ..descent.objective import Iterate, Objective, Pass
-from ..rkhs import Basis, Design, Function
+from ..rkhs import Basis, Design, Function, as_points
 from ..rkhs.basis import ArrayMap
 
 MAX_COORDINATES = 500  # a Newton step takes about their square in calls of J
+FEW_COORDINATES = 20  # past this, updates learn the Hessian sooner than differences measure it
+MAX_SITES = 256  # sets of points whose design is kept
+MAX_SITE_ENTRIES = 1_000_000
 
 
 class Functional(Objective):
@@ -30,10 +37,23 @@ class Functional(Objective):
                 f"to {MAX_COORDINATES}"
             )
         self.J, self.starts, self.weights, self.penalties = J, (start,), np.ones(1), (0.0,)
+        self._sites: set[bytes] = set()
+        self._design = lru_cache(MAX_SITES)(_design)
+        self.J(_Probe(start.basis, start.coordinates.copy(), start.offset, self._note))
         self.start()
 
+    def _note(self, basis: Basis, points: Array) -> None:
+        if len(self._sites) < MAX_SITES and 0 < len(points) * basis.size <= MAX_SITE_ENTRIES:
+            self._sites.add(points.tobytes())
+
+    def _design_at(self, basis: Basis, points: Array) -> Design | None:
+        site = points.tobytes()
+        return self._design(basis, site) if basis.fixed and site in self._sites else None
+
     def evaluate(self, functions: tuple[Function, ...]) -> Pass:
-        cost = array("the result of J", self.J(functions[0]), allow_nan=True, allow_inf=True)
+        (h,) = functions
+        probe = _Probe(h.basis, h.coordinates, h.offset, self._design_at)
+        cost = array("the result of J", self.J(probe), allow_nan=True, allow_inf=True)
         if cost.size != 1:
             raise InputError(f"J must return one number; received shape {cost.shape}")
         return Pass((self.weights,), (functions[0].coordinates[None],), cost.reshape(1))
@@ -51,9 +71,53 @@ class Functional(Objective):
         return f"Problem.from_functional({start.kernel!r}, {start.basis.size} coordinates)"
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class _Probe(Function):
+    """The function that J is given. Points that J reads at every call have their design kept."""
+
+    design_at: Callable[[Basis, Array], Design | None] = lambda basis, points: None
+
+    def _own_values(self, points: Array) -> Array:
+        design = self.design_at(self.basis, points)
+        return super()._own_values(points) if design is None else design.values(self.coordinates)
+
+
+def _design(basis: Basis, site: bytes) -> Design:
+    return basis.at(as_points("points", np.frombuffer(site).reshape(-1, basis.dimension)))
+
+
 class _CoordinateBlock(GonzalezBlock):
+    """A Hessian takes m² calls of J, so between two of them each trial's gradient updates it."""
+
+    patience = 15
+    _changes: Array | None = None
+    _uses = 0
+
     def _design(self, basis: Basis, points: Array) -> tuple[Basis, Design]:
         return basis, _Coordinates()
+
+    def differences(self, moved: Array, evaluation: Pass) -> tuple[Array, float, float]:
+        if self._changes is None:
+            return super().differences(moved, evaluation)
+        before, differences = self.terms, super().differences(moved, evaluation)
+        (move,) = self.terms.moves - before.moves
+        (miss,) = self.terms.slopes - before.slopes - self._changes @ move
+        length = math.sqrt(move @ move)
+        # The symmetric rank-one update, which unlike BFGS can learn negative curvature.
+        if length > self.limit.width and abs(miss @ move) > 1e-3 * length * math.sqrt(miss @ miss):
+            self._changes = self._changes + np.outer(miss, miss) / (miss @ move)
+        return differences
+
+    def slope_changes(self) -> Array:
+        self._uses += 1
+        if self._changes is None and self.basis.size > FEW_COORDINATES:
+            self._changes = np.diag(self.limit.bend[0])[None]
+        if self._changes is None or self._uses > self.basis.size:
+            self._changes, self._uses = super().slope_changes(), 0
+        return self._changes
+
+    def solver(self, curvature: Array, ridge: float) -> ArrayMap | None:
+        return self.design.solver(curvature, ridge)
 
     def fall_back(self, equation: Equation, best: Candidate) -> Candidate:
         # A Gauss rule would multiply the calls of J, and each Hessian already takes thousands.
@@ -68,4 +132,8 @@ class _Coordinates(Design):
         return weights[0].copy()
 
     def solver(self, curvature: Array, ridge: float) -> ArrayMap | None:
-        return lambda right: right / (curvature[0] + ridge)
+        matrix = curvature[0] + ridge * np.eye(len(curvature[0]))
+        if not (np.isfinite(matrix).all() and np.linalg.eigvals(matrix).real.min() > 0):
+            return None
+        factors, order, singular = dgetrf(matrix)
+        return None if singular else lambda right: dgetrs(factors, order, right)[0]

@@ -43,9 +43,11 @@ def problem(obstacles: ArrayLike = OBSTACLES, height: float = 300.0, n_times: in
     )
     kernel = TrajectoryKernel(plant, horizon=(0, 1), Sigma_T=ARRIVAL_WEIGHT * np.eye(4))
 
+    x, y, radius = bumps.T[:, :, None]
+
     def loss(state: Array) -> Array:
-        squares = (state[:, :1] - bumps[:, 0]) ** 2 + (state[:, 1:2] - bumps[:, 1]) ** 2
-        return height * np.exp(-((squares / bumps[:, 2] ** 2) ** 2)).sum(axis=1)
+        squares = ((state[:, 0] - x) ** 2 + (state[:, 1] - y) ** 2) / radius**2
+        return height * np.exp(-(squares**2)).sum(axis=0)
 
     times = (np.arange(n_times) + 0.5) / n_times
     return Problem(kernel, times, loss, penalty=1.0, weights=1 / n_times, offset=straight)

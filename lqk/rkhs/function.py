@@ -49,7 +49,7 @@ class Function:
 
     def evaluate(self, points: Array) -> Array:
         """The values at a float array of shape (N,) or (N, d), which is not checked."""
-        values = self._evaluator(points)
+        values = self._own_values(points)
         if self.offset is not None:
             offsets = np.asarray(self.offset(points))
             if offsets.shape not in ((), self.basis.shape, values.shape):
@@ -110,6 +110,9 @@ class Function:
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_evaluator"}
+
+    def _own_values(self, points: Array) -> Array:
+        return self._evaluator(points)
 
     @cached_property
     def _evaluator(self) -> ArrayMap:

@@ -49,7 +49,7 @@ class Lattice(Basis):
     kernel: Gaussian
 
     def __init__(self, kernel: Gaussian, starts: Indices, stops: Indices) -> None:
-        self.kernel, length_scale = kernel, float(kernel.scale_for(1)[0])
+        self.kernel, length_scale = kernel, kernel.scale_for(1)
         # Eight significant bits make j * spacing exact, so data far from zero lose no digits.
         mantissa, exponent = math.frexp(length_scale / 4)
         self.spacing = math.ldexp(math.floor(mantissa * 256) / 256, exponent)

@@ -43,7 +43,7 @@ class MarkovBasis(Basis):
         self.order = order = round(kernel.nu + 0.5)
         self.size, self.chain = order * len(knots), (0,) * order
         self.gain = math.sqrt(2 ** (2 * order - 1) / math.comb(2 * order - 2, order - 1))
-        self.speed = math.sqrt(2 * kernel.nu) / float(kernel.scale_for(1)[0])
+        self.speed = math.sqrt(2 * kernel.nu) / kernel.scale_for(1)
         self.decays = np.empty((len(knots), order))
         self.inputs = np.empty((len(knots), order * (order + 1) // 2))
         gaps = self.speed * np.diff(knots, prepend=-np.inf)

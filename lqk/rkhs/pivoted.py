@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import solve_triangular
-from scipy.linalg.lapack import dpotrf, dpotrs, dpstrf
+from scipy.linalg.lapack import dpotrf, dpotrs, dpstrf, dtrtrs
 
 from ..checks import Array, InputError
 from .basis import ArrayMap, Basis, Design, SizeLimitError
@@ -100,22 +99,18 @@ class PivotedBasis(Basis):
         if isinstance(other, PivotedBasis) and np.array_equal(self.pivots, other.pivots):
             return coordinates
         values = other.evaluator(coordinates)(self.pivots)
-        return solve_triangular(self.cholesky, values, lower=True, check_finite=False)
+        return dtrtrs(self.cholesky, values, lower=1)[0]
 
     def project(self, coordinates: Array, onto: Basis) -> Array:
         """The coordinates of one of these functions in a basis that covers the pivots."""
         return onto.at(self.pivots).adjoint(self._weights(coordinates))
 
     def _weights(self, coordinates: Array) -> Array:
-        return solve_triangular(
-            self.cholesky, coordinates, lower=True, trans="T", check_finite=False
-        )
+        return dtrtrs(self.cholesky, coordinates, lower=1, trans=1)[0]
 
     def _features(self, points: Array) -> Array:
         sections = in_chunks(lambda rows: self.kernel.gram(rows, self.pivots), points, self.size).T
-        return solve_triangular(
-            self.cholesky, sections, lower=True, overwrite_b=True, check_finite=False
-        ).T
+        return dtrtrs(self.cholesky, sections, lower=1, overwrite_b=1)[0].T
 
     def _misses(self, points: Array) -> NDArray[np.bool]:
         """Whether each point's section is farther from this span than rounding explains."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -33,20 +33,20 @@ class _Radial(Kernel):
         """A subclass may have another formula, for which the shortcuts would be wrong."""
         return type(self) in (Gaussian, Matern)
 
-    def scale_for(self, dimension: int) -> Array:
-        """The length scale of each of `dimension` coordinates."""
-        if np.size(self.length_scale) not in (1, dimension):
+    def scale_for(self, dimension: int) -> Any:
+        """The length scale, checked for points of `dimension`: a number, or one a coordinate."""
+        if isinstance(self.length_scale, tuple) and len(self.length_scale) != dimension:
             raise InputError(
                 f"length_scale must be one number, or one for each of the points' {dimension} "
                 f"coordinates; received {self.length_scale}"
             )
-        return np.full(dimension, self.length_scale)
+        return self.length_scale
 
     def _squared_distances(self, a: Array, b: Array) -> Array:
         scales = self.scale_for(dimension(a))
         if a.ndim == 1:
             squares = np.subtract.outer(a, b)
-            squares /= scales[0]
+            squares /= scales
             return np.square(squares, out=squares)
         from scipy.spatial.distance import cdist
 
@@ -77,9 +77,16 @@ class Gaussian(_Radial):
         if centers.ndim > 1 or weights.ndim > 1 or not self._is_stock:
             return direct
         # Polynomials are quicker at many points, and stay smooth where large weights cancel.
-        polynomials = cache(lambda: self.function(centers, weights).evaluate)
-        usable = np.isfinite(weights).all()
-        return lambda x: (polynomials() if usable and len(x) * len(centers) > 5000 else direct)(x)
+        polynomials: ArrayMap | None = None
+
+        def evaluate(points: Array) -> Array:
+            nonlocal polynomials
+            if len(points) * len(centers) <= 5000 or not np.isfinite(weights).all():
+                return direct(points)
+            polynomials = polynomials or self.function(centers, weights).evaluate
+            return polynomials(points)
+
+        return evaluate
 
     def exact_basis(self, points: Array) -> Basis:
         if points.ndim > 1 or not self._is_stock:
