@@ -68,7 +68,7 @@ class Nesterov(Cascade):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.momentum is not None:
-            _check_decay("momentum", self.momentum)
+            object.__setattr__(self, "momentum", _as_decay("momentum", self.momentum))
 
     def init(self, block: Block) -> tuple[int, Function]:
         return 0, _zero(block)
@@ -106,8 +106,9 @@ class Adam(Cascade):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        positive("epsilon", self.epsilon)
-        if _check_decay("beta1", self.beta1) ** 2 >= _check_decay("beta2", self.beta2):
+        for name, check in (("epsilon", positive), ("beta1", _as_decay), ("beta2", _as_decay)):
+            object.__setattr__(self, name, check(name, getattr(self, name)))
+        if self.beta1**2 >= self.beta2:
             raise InputError(f"beta2 must exceed the square of beta1; received {self.beta2!r}")
 
     def init(self, block: Block) -> tuple[int, Function, Array]:
@@ -299,7 +300,7 @@ def _norm(vector: Array) -> float:
     return math.sqrt(vector @ vector)
 
 
-def _check_decay(name: str, value: float) -> float:
-    if not 0 <= number(name, value) < 1:
+def _as_decay(name: str, value: object) -> float:
+    if not 0 <= (decay := number(name, value)) < 1:
         raise InputError(f"{name} must be at least 0 and below 1; received {value!r}")
-    return value
+    return decay

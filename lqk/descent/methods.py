@@ -36,7 +36,8 @@ class DiscreteGradient(Cascade):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if positive("tolerance", self.tolerance) > IDENTITY_TOLERANCE:
+        object.__setattr__(self, "tolerance", positive("tolerance", self.tolerance))
+        if self.tolerance > IDENTITY_TOLERANCE:
             raise InputError(f"tolerance must be at most 1e-6; received {self.tolerance!r}")
 
     def step(self, block: Block, rate: float, state: None) -> Step:

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..checks import InputError, count, positive
 from ..rkhs import SizeLimitError
+from ..rkhs.maps import apply
 from .checkpoint import restore
 from .objective import Functions, Objective
 from .result import Result
@@ -79,6 +80,9 @@ def minimize(
         (problem.start(start), {}) if resume is None else restore(problem, solver, resume)
     )
     if not math.isfinite(first.cost):
+        for function, points in zip(first.functions, first.evaluation.points, strict=True):
+            if function.offset is not None and np.isfinite(points).all():
+                apply("offset", function.offset, points, finite=True)
         point = int(np.argmin(np.isfinite(first.evaluation.losses)))
         raise InputError(
             f"the cost must be finite at the start; the loss at point {point} is "

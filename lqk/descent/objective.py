@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ..checks import Array, InputError, array
+from ..checks import Array, InputError, array, count
 from ..rkhs import Function
 
 if TYPE_CHECKING:
@@ -70,7 +70,7 @@ class Objective(ABC):
             return self._begin(
                 tuple(replace(f, coordinates=f.coordinates.copy()) for f in self.starts)
             )
-        return self._begin(tuple(map(_within, self._checked(functions), self.starts)))
+        return self._begin(tuple(map(_within, self._checked(functions, "start"), self.starts)))
 
     def cost(self, functions: Functions) -> float:
         """J at `functions`: one function, or a sequence in the problem's order."""
@@ -78,6 +78,7 @@ class Objective(ABC):
 
     def gradient(self, functions: Functions, index: int = 0) -> Function:
         """The Fréchet derivative of J with respect to function `index` (Definition 5)."""
+        index = count("index", index, least=0, most=len(self.starts) - 1)
         block = self._begin(self._checked(functions)).block(index)
         return Function(block.basis, block.gradient())
 
@@ -88,7 +89,10 @@ class Objective(ABC):
         the move shrinks (6b).
         """
         iterate = self._begin(self._checked(functions))
+        index = count("index", index, least=0, most=len(self.starts) - 1)
         origin = iterate.functions[index]
+        if not isinstance(to, Function) or to.kernel != origin.kernel:
+            raise InputError(f"to must be in the same space as {origin}; received {to!r}")
         move = to - origin
         if move.offset is not None:
             raise InputError("to must have the same offset as the function that moves to it")
@@ -101,11 +105,11 @@ class Objective(ABC):
         with np.errstate(all="ignore"):
             return Run(self).iterate(functions)
 
-    def _checked(self, functions: Functions) -> tuple[Function, ...]:
+    def _checked(self, functions: Functions, name: str = "functions") -> tuple[Function, ...]:
         given = tuple(functions) if isinstance(functions, Sequence) else (functions,)
         if len(given) != len(self.starts) or not all(isinstance(f, Function) for f in given):
             raise InputError(
-                f"expected {len(self.starts)} lqk.Function, such as a result's functions; "
+                f"{name} must be {len(self.starts)} lqk.Function, such as a result's functions; "
                 f"received {functions!r}"
             )
         for function, own in zip(given, self.starts, strict=True):
@@ -113,9 +117,7 @@ class Objective(ABC):
                 own.basis.dimension,
                 own.basis.shape,
             ):
-                raise InputError(
-                    f"expected a function with the shapes of {own}; received {function}"
-                )
+                raise InputError(f"{name} must have the shapes of {own}; received {function}")
         return given
 
 
@@ -176,25 +178,22 @@ class Iterate:
         return self.run.objective.reevaluate(self.functions, self.evaluation, index, values)
 
 
-def as_losses(name: str, returned: object, count: int) -> Array:
+def as_losses(name: str, returned: object, size: int) -> Array:
     """A copy of what a user's loss returned, which must be one number for each point."""
-    if type(returned) is np.ndarray and returned.dtype == np.float64:
-        losses = returned.copy()
-    else:
-        losses = array(f"the result of {name}", returned, allow_nan=True, allow_inf=True)
-    if losses.shape != (count,):
+    losses = array(f"the result of {name}", returned, allow_nan=True, allow_inf=True)
+    if losses.shape != (size,):
         raise InputError(
-            f"{name} must return one value for each point, shape ({count},), with no sum or mean "
+            f"{name} must return one value for each point, shape ({size},), with no sum or mean "
             f"taken; received shape {losses.shape}"
         )
     return losses
 
 
-def as_weights(weights: object, count: int, default: float) -> Array:
+def as_weights(weights: object, size: int, default: float) -> Array:
     """One weight, zero or positive, for each point."""
     given = array("weights", default if weights is None else weights)
-    if given.shape not in ((), (count,)) or (given < 0).any():
+    if given.shape not in ((), (size,)) or (given < 0).any():
         raise InputError(
-            f"weights must be one number or {count} numbers, none negative; received {given!r}"
+            f"weights must be one number or {size} numbers, none negative; received {given!r}"
         )
-    return np.full(count, given)
+    return np.full(size, given)

@@ -40,7 +40,8 @@ class Functional(Objective):
         self._sites: set[bytes] = set()
         self._design = lru_cache(MAX_SITES)(_design)
         self.J(_Probe(start.basis, start.coordinates.copy(), start.offset, self._note))
-        self.start()
+        if not math.isfinite(cost := self.start().cost):
+            raise InputError(f"J must be finite at the start; it returned {cost}")
 
     def _note(self, basis: Basis, points: Array) -> None:
         if len(self._sites) < MAX_SITES and 0 < len(points) * basis.size <= MAX_SITE_ENTRIES:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from ..checks import Array, InputError, count, positive
 from ..descent.objective import MAX_POINTS, Objective, Pass, as_losses, as_weights
-from ..rkhs import Centers, Function, Kernel, as_kernel, as_points
+from ..rkhs import Centers, Function, Kernel, as_centers, as_kernel, as_points
 from .functional import Functional
 
 
@@ -85,12 +85,12 @@ class Problem(Objective):
             As for `Problem`.
         centers : array_like, shape (m,) or (m, d)
         """
-        if np.ndim(centers) == 0:
+        points = as_centers(centers)
+        if not isinstance(points, np.ndarray):
             raise InputError(
                 f"centers must be an array of points, such as np.linspace(0, 5, 21), since J does "
                 f"not say where it reads the function; received {centers!r}"
             )
-        points = as_points("centers", centers)
         return Functional(J, as_kernel(kernel).zero(points, points).with_offset(offset))
 
     def evaluate(self, functions: tuple[Function, ...]) -> Pass:

@@ -3,7 +3,7 @@
 from .basis import Basis, Design, SizeLimitError
 from .features import FeatureKernel, Linear, LowRank
 from .function import Function
-from .kernel import Centers, Kernel, as_kernel, even_centers
+from .kernel import Centers, Kernel, as_centers, as_kernel, even_centers
 from .maps import Affine, identity
 from .points import as_points
 from .radial import Gaussian, Matern
@@ -23,6 +23,7 @@ __all__ = [
     "LowRank",
     "Matern",
     "SizeLimitError",
+    "as_centers",
     "as_kernel",
     "as_points",
     "even_centers",

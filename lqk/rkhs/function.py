@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from ..checks import Array, InputError, array, number
 from .basis import ArrayMap, Basis
+from .maps import apply
 
 if TYPE_CHECKING:
     from .kernel import Kernel
@@ -40,18 +40,23 @@ class Function:
 
         A vector-valued function adds a last axis for its components.
         """
-        given, dimension, shape = array("points", points), self.basis.dimension, self.basis.shape
+        given, dimension = array("points", points), self.basis.dimension
         if dimension == 1:
-            return self.evaluate(given.ravel()).reshape(given.shape + shape)[()]
-        if given.shape[-1:] != (dimension,):
+            flat, shape = given.ravel(), given.shape
+        elif given.shape[-1:] == (dimension,):
+            flat, shape = given.reshape(-1, dimension), given.shape[:-1]
+        else:
             raise InputError(f"points must have shape (N, {dimension}); received {given.shape}")
-        return self.evaluate(given.reshape(-1, dimension)).reshape(given.shape[:-1] + shape)[()]
+        return self.evaluate(flat, finite=True).reshape(shape + self.basis.shape)[()]
 
-    def evaluate(self, points: Array) -> Array:
-        """The values at a float array of shape (N,) or (N, d), which is not checked."""
+    def evaluate(self, points: Array, *, finite: bool = False) -> Array:
+        """The values at a float array of shape (N,) or (N, d), which is not checked.
+
+        With `finite`, an offset that gives NaN or infinity is an error.
+        """
         values = self._own_values(points)
         if self.offset is not None:
-            offsets = np.asarray(self.offset(points))
+            offsets = apply("offset", self.offset, points, finite=finite)
             if offsets.shape not in ((), self.basis.shape, values.shape):
                 raise InputError(
                     f"an offset must return one value for each point, shape {values.shape}; "
@@ -82,15 +87,15 @@ class Function:
         return Function(basis, basis.embed(self.basis, self.coordinates), self.offset)
 
     def __add__(self, other: Function) -> Function:
+        basis, left, right = self._aligned(other)
         if self.offset is not None and other.offset is not None:
             raise InputError("two functions that both have an offset cannot be added")
-        basis, left, right = self._aligned(other)
         return Function(basis, left + right, other.offset if self.offset is None else self.offset)
 
     def __sub__(self, other: Function) -> Function:
+        basis, left, right = self._aligned(other)
         if other.offset is not None and other.offset != self.offset:
             raise InputError("a function with an offset subtracts only from one with that offset")
-        basis, left, right = self._aligned(other)
         return Function(basis, left - right, self.offset if other.offset is None else None)
 
     def __mul__(self, factor: float) -> Function:
@@ -123,6 +128,6 @@ class Function:
             self.kernel,
             self.basis.dimension,
         ):
-            raise InputError(f"expected a function in the same space as {self}; received {other!r}")
+            raise InputError(f"other must be in the same space as {self}; received {other!r}")
         basis = self.basis if other.basis is self.basis else self.basis.join(other.basis)
         return basis, self.in_basis(basis).coordinates, other.in_basis(basis).coordinates

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from ..checks import Array, InputError, array, count, positive
 from .basis import ArrayMap, Basis
 from .function import Function
+from .maps import apply
 from .pivoted import PivotedBasis, in_chunks
 from .points import as_points, dimension, same_fields
 
@@ -33,7 +34,11 @@ class Kernel(ABC):
 
     @abstractmethod
     def gram(self, a: Array, b: Array) -> Array:
-        """A new (N, M) matrix of K(a_i, b_j), for float arrays of shape (N,) or (N, d)."""
+        """A new (N, M) matrix of K(a_i, b_j), for float arrays of shape (N,) or (N, d).
+
+        This method and `diagonal`, `expand`, `exact_basis` and `zero` do not check their points.
+        For any other input, call the kernel itself.
+        """
 
     def diagonal(self, points: Array) -> Array:
         """K(x, x) at each point."""
@@ -57,9 +62,9 @@ class Kernel(ABC):
             )
         if len(left) * len(right) > MAX_GRAM_ENTRIES:
             raise InputError(f"a and b are limited to {MAX_GRAM_ENTRIES:,} pairs of points")
-        return in_chunks(lambda rows: self.gram(rows, right), left, len(right)).reshape(
-            np.shape(a)[:1] + np.shape(b)[:1]
-        )[()]
+        with np.errstate(over="ignore"):  # a squared distance may overflow, and still gives zero
+            matrix = in_chunks(lambda rows: self.gram(rows, right), left, len(right))
+        return matrix.reshape(np.shape(a)[:1] + np.shape(b)[:1])[()]
 
     def function(self, centers: ArrayLike, weights: ArrayLike) -> Function:
         """The function `Σ weights_i K(centers_i, ·)`."""
@@ -105,10 +110,10 @@ class Kernel(ABC):
             from .vector import Independent
 
             return Independent(self, (1.0,) * size).zero(points, centers)
-        if centers is None:
+        chosen = as_centers(centers)
+        if chosen is None:
             basis = self.exact_basis(points)
-        elif np.ndim(centers) > 0:
-            chosen = as_points("centers", centers)
+        elif not isinstance(chosen, int):
             if dimension(chosen) != dimension(points):
                 raise InputError(
                     f"centers must have the dimension of the points, {dimension(points)}; "
@@ -116,11 +121,19 @@ class Kernel(ABC):
                 )
             basis = PivotedBasis.spanning(self, chosen, fixed=True)
         elif points.ndim == 1:
-            return self.zero(points, even_centers(centers, points.min(), points.max()))
+            return self.zero(points, even_centers(chosen, points.min(), points.max()))
         else:
-            rank = count("centers", centers, most=MAX_CENTERS) + 1
-            basis = PivotedBasis.spanning(self, points, fixed=True, rank=rank)
+            basis = PivotedBasis.spanning(self, points, fixed=True, rank=chosen + 1)
         return Function(basis, np.zeros(basis.size))
+
+
+def as_centers(centers: object) -> int | Array | None:
+    """Check a `centers` argument: None, a count, or points, which are copied."""
+    if centers is None:
+        return None
+    if array("centers", centers, copy=False).ndim:
+        return as_points("centers", centers)
+    return count("centers", centers, most=MAX_CENTERS)
 
 
 def even_centers(intervals: object, low: float, high: float) -> Array:
@@ -171,7 +184,12 @@ class Warped(Kernel):
         return self.kernel.gram(self._warped(a), self._warped(b))
 
     def _warped(self, points: Array) -> Array:
-        warped = np.asarray(self.warp(points), np.float64)
+        warped = apply("warp", self.warp, points, finite=bool(np.isfinite(points).all()))
+        if warped.shape[:1] != (len(points),) or warped.ndim > 2 or 0 in warped.shape[1:]:
+            raise InputError(
+                f"warp must return one row for each of the {len(points)} points; "
+                f"received shape {warped.shape}"
+            )
         return warped[:, 0] if warped.shape[1:] == (1,) else warped
 
 
@@ -218,6 +236,6 @@ def as_kernel(kernel: object) -> Kernel:
 
 
 def _operand(other: object) -> Kernel:
-    if isinstance(other, Real):
+    if isinstance(other, Real | np.ndarray):
         return Constant(positive("a number in a sum or product of kernels", other))
     return as_kernel(other)

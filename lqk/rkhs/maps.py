@@ -8,12 +8,22 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..checks import Array, InputError, array
-from .points import dimension, same_fields
+from .basis import ArrayMap
+from .points import as_points, dimension, same_fields
 
 
 def identity(points: Array) -> Array:
     """The map x ↦ x."""
     return points
+
+
+def apply(name: str, function: ArrayMap, points: Array, *, finite: bool) -> Array:
+    """The checked result of an offset or a warp, which may write to the points that it is given."""
+    if function is identity:
+        return points
+    result = function._image(points) if isinstance(function, Affine) else function(points.copy())
+    loose = not finite
+    return array(f"the result of {name}", result, allow_nan=loose, allow_inf=loose, copy=False)
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -43,7 +53,13 @@ class Affine:
                 raise InputError(f"{name} must be a number or of shape {shape}; received {value!r}")
             object.__setattr__(self, name, given)
 
-    def __call__(self, points: Array) -> Array:
+    def __call__(self, points: ArrayLike) -> Array:
+        """The image of points of shape (N,) or (N, d), or of one number."""
+        image = self._image(as_points("points", points, allow_empty=True))
+        return image if np.ndim(points) else image[0]
+
+    def _image(self, points: Array) -> Array:
+        """The image of a float array of shape (N,) or (N, d), whose values are not checked."""
         if dimension(points) != len(self.matrix):
             raise InputError(
                 f"points must have {len(self.matrix)} coordinates, one for each row of matrix; "

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..checks import Array, InputError, array
 from .basis import ArrayMap, Basis, Design
@@ -44,7 +45,7 @@ class Pointwise(Kernel):
         object.__setattr__(self, "probabilities", masses)
 
     def nearest(self, points: Array) -> np.ndarray:
-        """The index of each point's node."""
+        """The index of each point's node, for a float array that is not checked."""
         if points.ndim != 1:
             raise InputError(f"Pointwise takes points on the line; received shape {points.shape}")
         return np.searchsorted((self.nodes[:-1] + self.nodes[1:]) / 2, points)
@@ -56,9 +57,12 @@ class Pointwise(Kernel):
     def exact_basis(self, points: Array) -> Basis:
         return Indicators(self)
 
-    def through(self, values: Array) -> Function:
+    def through(self, values: ArrayLike) -> Function:
         """The function with these values at the nodes."""
-        return Function(Indicators(self), np.sqrt(self.probabilities) * values)
+        given = array("values", values, copy=False)
+        if given.shape != self.nodes.shape:
+            raise InputError(f"values must have shape {self.nodes.shape}; received {given.shape}")
+        return Function(Indicators(self), np.sqrt(self.probabilities) * given)
 
     def __eq__(self, other: object) -> bool:
         # Other probabilities give the same functions another norm; the left operand's is used.

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..checks import Array, InputError, number, positive
+from ..checks import Array, InputError, array, number
 from .basis import ArrayMap, Basis
 from .kernel import Kernel
 from .points import dimension
@@ -20,9 +20,12 @@ class _Radial(Kernel):
 
     def __post_init__(self) -> None:
         given = self.length_scale
-        scales = tuple(positive("length_scale", s) for s in (given if np.ndim(given) else [given]))  # type: ignore[union-attr]
+        given_scales = array("length_scale", given)
+        if given_scales.ndim > 1 or not given_scales.size or isinstance(given, bool):
+            raise InputError(f"length_scale must be one number or a list; received {given!r}")
+        scales = tuple(given_scales.reshape(-1).tolist())
         if not all(1e-100 < scale < 1e100 for scale in scales):
-            raise InputError(f"length_scale must lie between 1e-100 and 1e100; received {given!r}")
+            raise InputError(f"length_scale must be positive, 1e-100 to 1e100; received {given!r}")
         object.__setattr__(self, "length_scale", scales[0] if len(scales) == 1 else scales)
 
     def diagonal(self, points: Array) -> Array:
@@ -113,7 +116,8 @@ class Matern(_Radial):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if number("nu", self.nu) not in (0.5, 1.5, 2.5):
+        object.__setattr__(self, "nu", number("nu", self.nu))
+        if self.nu not in (0.5, 1.5, 2.5):
             raise InputError(f"nu must be 0.5, 1.5 or 2.5; received {self.nu!r}")
 
     def gram(self, a: Array, b: Array) -> Array:

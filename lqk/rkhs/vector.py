@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from ..checks import Array, InputError, positive
 from .basis import ArrayMap, Basis, Design
 from .function import Function
-from .kernel import Centers, Kernel, even_centers
+from .kernel import Centers, Kernel, as_centers, even_centers
 from .points import as_points
 
 
@@ -59,10 +59,11 @@ class Blockwise(VectorKernel):
     def zero(self, points: Array, centers: Centers = None, size: int = 1) -> Function:
         if points.ndim > 1:
             raise InputError(f"points must be times, of shape (N,); received {points.shape}")
+        centers = as_centers(centers)
+        if isinstance(centers, int):
+            centers = even_centers(centers, points.min(), points.max())
         if centers is not None:
-            spread = np.ndim(centers) == 0
-            centers = even_centers(centers, points.min(), points.max()) if spread else centers
-            centers = _pairs(as_points("centers", centers), self.source.n)
+            centers = _pairs(centers, self.source.n)
         # Each component is measured by its own size, so that none is dropped for its units.
         times = even_centers(32, *self.source.horizon)
         squares = self.source.diagonal(times).diagonal(axis1=1, axis2=2).max(axis=0)
