@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..checks import Array, InputError, array, count, positive
-from ..rkhs import Centers, Kernel, as_kernel
+from ..rkhs import Centers, Kernel, as_centers, as_kernel
 from .noise import is_distribution
 
 MAX_ACTION_SIZE = 200
@@ -102,14 +102,6 @@ class CheckedPolicy(NamedTuple):
                 f"{name} must return {len(points)} rows of {size}; received shape {values.shape}"
             )
         return values.reshape(-1, size) if size > 1 else values.reshape(-1)
-
-
-def as_centers(centers: Any) -> Centers:
-    """None, a count, or a copy of the points."""
-    if centers is None:
-        return None
-    points = array("centers", centers)
-    return points if points.ndim else count("centers", centers)
 
 
 def as_columns(name: str, seen: Any) -> Array:

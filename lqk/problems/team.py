@@ -14,9 +14,9 @@ from numpy.typing import ArrayLike
 from ..checks import Array, InputError, array, count, positive
 from ..descent.block import Block
 from ..descent.objective import MAX_POINTS, Iterate, Objective, Pass, as_losses, as_weights
-from ..rkhs import Centers, Function, Gaussian, Linear, as_kernel
+from ..rkhs import Centers, Function, Gaussian, Linear, as_centers, as_kernel
 from ..rkhs.points import same_points
-from .agent import Agent, CheckedPolicy, Draws, as_centers, as_columns, check_name
+from .agent import Agent, CheckedPolicy, Draws, as_columns, check_name
 from .noise import Noise, is_distribution
 from .solution import Estimate, Solution
 

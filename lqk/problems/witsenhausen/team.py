@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 
 from ...checks import Array, InputError, array, count
 from ...descent.objective import MAX_POINTS
-from ...rkhs import Centers, Kernel, even_centers, identity
-from ..agent import Agent, as_centers
+from ...rkhs import Centers, Kernel, as_centers, even_centers, identity
+from ..agent import Agent
 from ..team import Team
 from .setting import checked_setting
 
