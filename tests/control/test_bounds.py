@@ -208,6 +208,20 @@ def test_starts_and_waypoints_may_sit_on_a_bound(change, level):
     solved(problem)
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_a_plant_that_rests_on_its_bounds_is_left_alone(seed):
+    level, speed, end = np.random.default_rng(seed).uniform(0.1, 3, 3)
+    wall, floor = lqk.PathConstraint([1, 0], upper=level), lqk.PathConstraint([1, 0], lower=level)
+    for problem in (
+        {"x0": [level, 0], "constraints": [wall]},
+        {"x0": [level, 0], "x_final": [level, 0]},
+        {"x0": [level, 0], "x_final": [level, 0], "constraints": [wall]},
+        {"x0": [level, 0], "constraints": [floor, lqk.PathConstraint([0, 1], -1, 0)]},
+        {"x0": [level, speed], "constraints": [lqk.PathConstraint([0, 1], upper=speed)]},
+    ):
+        assert lqk.solve_lq(**DOUBLE, horizon=(0, end), **problem).cost < 1e-20
+
+
 @pytest.mark.parametrize("path", [1, np.cos])
 def test_equal_bounds_hold_a_state_on_a_path(path):
     problem = {"A": [[0, 1], [-1, -1]], "B": np.eye(2), "Q": np.eye(2), "horizon": (0, 6)}

@@ -68,11 +68,14 @@ class Bracket:
         if not lower.optimum.solved:
             return self._recover(poly.NECESSARY)
 
+        if not lower.total_mass and cells.overshoot(lower.largest, lower.highest)[1] <= 0:
+            # A plan that rests on a bound by itself must not be pushed off it by rounding error.
+            lower = lower._replace(highest=cells.zeros - math.inf)
         leaks, leaked = passes.leaks(lower.highest, lower.mass, lower.variance, hint.near)
         unexplained, unseen = cells.unexplained(lower.optimum, lower.slopes, lower.multipliers)
         shortfall = lower.optimum.cost - lower.optimum.bound + unseen
         estimate, value = leaked + abs(shortfall), self._cost(lower)
-        goal = self.tol * max(abs(value), lower.optimum.least_cost)
+        goal = self.tol * max(abs(value), self.boundary.least_cost(lower.optimum))
         slow = bool(self.estimates) and estimate > 0.1 * self.estimates[-1]
         stalled = len(self.estimates) > 6 and estimate > 0.5 * min(self.estimates[:-4])
         self._learn(lower, value, estimate)

@@ -29,7 +29,7 @@ def allow_for_growth(problem: Problem, solution: Solution, tol: float) -> Soluti
     knots, points = solution.program.knots, problem.points
     units = problem.state_scales  # In these, a costate's square is a cost.
     slopes = solution.optimum.costate * units
-    cost = max(abs(solution.cost), solution.optimum.least_cost)
+    cost = max(abs(solution.cost), solution.least_cost)
     allowed = math.sqrt(tol * cost) + 1e-9 * abs(slopes).max()
     times = [problem.start + knots, problem.probes, *(part.breaks for part in problem.varying)]
     edges = np.unique(np.concatenate(times).clip(problem.start, problem.end))

@@ -286,6 +286,8 @@ def tested(
             for i in range(np.uint64(at), np.uint64(at + tests * near[k, s])):
                 for column in range(np.uint64(ROW)):
                     table[i, column] = k * (column == KNOT)
+            if k and near[k, s] and near[k - 1, s] and sides.shape[1] == 1 and tests > 1:
+                table[at, KNOT] = -1  # The cell before ends in the same row.
             at += tests * near[k, s]
     return table
 

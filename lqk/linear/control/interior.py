@@ -47,28 +47,38 @@ _HEAD, _SCALE, _LATER = LANES, LANES + 1, np.triu(np.ones((LANES, LANES)), 1)
 
 
 @internal
-def _sort(
-    tables: tuple[Array, Array], lead: int, first: Index, places: Index, rows: Array, state: Array
-) -> None:
-    """Copy the conditions in order of stage. Note where each goes, and where each stage starts."""
+def _place(tables: tuple[Array, Array], lead: int, first: Index, places: Index) -> None:
+    """Note where each condition goes in order of stage, and where each stage starts."""
     short_loops()
     count = 0
     for k in range(len(first)):
         first[k] = 0
     for table in tables:
         for i in range(len(table)):
-            first[lead + int(table[i, KNOT])] += 1
+            places[count] = stage = -1 if table[i, KNOT] < 0 else lead + int(table[i, KNOT])
+            first[stage] += stage >= 0
+            count += 1
     for k in range(1, len(first)):
         first[k] += first[k - 1]
+    for i in range(count):
+        if places[i] >= 0:
+            first[places[i]] -= 1
+            places[i] = first[places[i]]
+
+
+@internal
+def _unpack(tables: tuple[Array, Array], places: Index, rows: Array, state: Array) -> None:
+    short_loops()
+    count = 0
     for table in tables:
         for i in range(np.uint64(len(table))):
-            stage = lead + int(table[i, KNOT])
-            places[count] = first[stage] = first[stage] - 1
-            at, count = np.uint64(places[count]), count + 1
-            for j in range(np.uint64(table.shape[1] - ROW)):
-                rows[at, j] = table[i, j + np.uint64(ROW)]
-            for j in range(np.uint64(ROW)):
-                state[j, at] = table[i, j]
+            if places[count] >= 0:
+                at = np.uint64(places[count])
+                for j in range(np.uint64(table.shape[1] - ROW)):
+                    rows[at, j] = table[i, j + np.uint64(ROW)]
+                for j in range(np.uint64(ROW)):
+                    state[j, at] = table[i, j]
+            count += 1
 
 
 @internal
@@ -446,7 +456,7 @@ def minimise(
     `ridge` is added to Newton's matrix in the leading stages, which come before knot 0. `start` is
     the first stage's w, as a row. The `tables` give each condition's knot, whether it is an
     equality, how far it may give way for each unit of its multiplier, and first guesses of its
-    slack and its multiplier.
+    slack and its multiplier. One whose knot is negative is left out.
 
     The search ends when the duality gap is under ``gap * |cost| + floor`` and the relative
     violation under `leeway`. Returns whether both hold, whether the latter does, the number of
@@ -454,11 +464,14 @@ def minimise(
     variables, the costates at the knots, and the padded factor.
     """
     short_loops()
-    size, count, lead = start.shape[1] - 1, len(tables[0]) + len(tables[1]), len(ridge)
-    stages, none, state = len(H) // (size + 1), start[:0], np.empty((STATE_ROWS, count))
-    n, first, places = len(F) // stages, np.empty(stages + 1, np.int64), np.empty(count, np.int64)
+    size, lead, none = start.shape[1] - 1, len(ridge), start[:0]
+    stages, places = len(H) // (size + 1), np.empty(len(tables[0]) + len(tables[1]), np.int64)
+    n, first = len(F) // stages, np.empty(stages + 1, np.int64)
+    _place(tables, lead, first, places)
+    count = first[stages]
     F, rows, w = padded(F, len(F)), padded(none, count), padded(start, stages)
-    _sort(tables, lead, first, places, rows, state)
+    state = np.empty((STATE_ROWS, count))
+    _unpack(tables, places, rows, state)
     program, roots = (padded(H, len(H)), F, rows, first), padded(none, stages * size)
     most, inequalities = ZERO, ZERO
     for k in range(stages):
@@ -535,8 +548,8 @@ def minimise(
             terms += H[k * (size + 1) + j, j] * w[k, j] * w[k, j]
         for i in range(n if k >= lead else 0):
             slopes[k - lead, i] = costate[k, size - n + i]
-    y = np.empty(count)
-    for i in range(count):
-        y[i] = state[MULTIPLIER, places[i]]
+    y = np.empty(len(places))
+    for i in range(len(y)):
+        y[i] = state[MULTIPLIER, places[i]] if places[i] >= 0 else 0.0
     bound -= doubt
     return met and closed, met, iteration, cost, bound, terms, y, variables, slopes, factor

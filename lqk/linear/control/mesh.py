@@ -17,6 +17,8 @@ from .program import check_size
 from .rows import Index, Mask, compiled, internal
 from .trials import Trial
 
+_ON_GRID = poly.interpolation(np.linspace(0, 1, 49))
+_HIGH_MODES = poly.TO_LEGENDRE[:, poly.INPUT_DEGREE + 2 :].copy()
 LEAST_CELLS = 8
 REACH = 1.5  # the longest cell, times the plant's fastest rate
 
@@ -56,7 +58,7 @@ def refine(
     """
     problem = cells.problem
     shortest = max(1e-11 * problem.duration, 100 * problem.resolution * bool(problem.varying))
-    contacts = trial.excess, trial.multipliers, problem.direct, poly.ON_GRID
+    contacts = trial.excess, trial.multipliers, problem.direct
     return _refine(cells.knots, *contacts, leaks, unexplained, rough, 0.15 * goal, slow, shortest)
 
 
@@ -66,7 +68,6 @@ def _refine(
     excess: Array,
     multipliers: Array,
     direct: Mask,
-    on_grid: Array,
     leaks: Array,
     unexplained: Array,
     rough: Mask,
@@ -75,21 +76,22 @@ def _refine(
     shortest: float,
 ) -> tuple[Array, Index]:
     short_loops()
-    cells, shares = len(leaks), np.empty(len(leaks))
+    cells, shares, unresolved = len(leaks), np.empty(len(leaks)), np.empty(len(leaks))
     for k in range(cells):
-        shares[k] = unexplained[k]
+        shares[k] = unresolved[k] = unexplained[k]
         for s in range(leaks.shape[1]):
-            shares[k] += leaks[k, s]
+            ripple = _ripple(excess, multipliers, k, s, direct[s])
+            shares[k], unresolved[k] = shares[k] + leaks[k, s] + ripple, unresolved[k] + ripple
     level, count = _level(shares, allowed), 0
     new, parents = np.empty(5 * cells + 1), np.empty(5 * cells, np.int64)
     for k in range(cells):
-        side, most, width = -1, unexplained[k], knots[k + 1] - knots[k]
+        side, most, width = -1, unresolved[k], knots[k + 1] - knots[k]
         for s in range(leaks.shape[1]):
             if leaks[k, s] > most and not rough[k]:
                 side, most = s, leaks[k, s]
         chosen, early, late = (rough[k] or shares[k] > level) and width > shortest, 1 / 3, 2 / 3
         if chosen and side >= 0:
-            early, late = _window(excess[k, side], multipliers[k, side], direct[side], on_grid)
+            early, late = _window(excess[k, side], multipliers, k, side, direct[side])
         point = 0.0
         while point < 0.99:
             new[count], parents[count], count = knots[k] + width * point, k, count + 1
@@ -98,6 +100,21 @@ def _refine(
                 point = min(point, candidate) if chosen and candidate > last else point
     new[count] = knots[cells]
     return new[: count + 1], parents[:count]
+
+
+@internal
+def _ripple(excess: Array, multipliers: Array, k: int, s: int, direct: bool) -> float:
+    """Return what it would cost to back away by the modes of an excess that no input cancels."""
+    short_loops()
+    mass = height = 0.0
+    for j in range(multipliers.shape[2]):
+        mass += multipliers[k, s, j]
+    for mode in range(0 if direct else 1, _HIGH_MODES.shape[1] if mass else 0):
+        coefficient = 0.0
+        for a in range(1, len(_HIGH_MODES)):
+            coefficient += (excess[k, s, a] - excess[k, s, 0]) * _HIGH_MODES[a, mode]
+        height += abs(coefficient)
+    return 3 * mass * height
 
 
 @internal
@@ -116,22 +133,28 @@ def _level(shares: Array, allowed: float) -> float:
 
 
 @internal
-def _window(excess: Array, multipliers: Array, direct: bool, on_grid: Array) -> tuple[float, float]:
-    """Return two points of a cell that likely enclose the time when a contact starts or ends.
+def _window(
+    excess: Array, multipliers: Array, k: int, side: int, direct: bool
+) -> tuple[float, float]:
+    """Return two points of cell k that likely enclose the time when a contact starts or ends.
 
     There the multiplier has a point mass, or a step if the inputs act `direct`ly. Its centroid
     places either better than the peak of the excess does, unless the cell holds several.
     """
     short_loops()
     peak, top, mass, moment = 0.0, -math.inf, 1e-300, 0.0
-    for j in range(on_grid.shape[1]):
+    for j in range(_ON_GRID.shape[1]):
         value = 0.0
         for a in range(1, len(excess)):
-            value += (excess[a] - excess[0]) * on_grid[a, j]
+            value += (excess[a] - excess[0]) * _ON_GRID[a, j]
         if value > top:
-            peak, top = j / (on_grid.shape[1] - 1), value
-    for j in range(len(multipliers)):
-        mass, moment = mass + multipliers[j], moment + multipliers[j] * j / (len(multipliers) - 1)
+            peak, top = j / (_ON_GRID.shape[1] - 1), value
+    last = multipliers.shape[2] - 1
+    for j in range(last + 1):
+        own, other = multipliers[k, side, j], k - (j == 0) + (j == last)
+        if other != k and 0 <= other < len(multipliers) and multipliers[other, side, last]:
+            own = 0.5 * (own + multipliers[other, side, last - j])  # A knot belongs to both cells.
+        mass, moment = mass + own, moment + own * j / last
     guess = 2 * moment / mass - (moment > 0.5 * mass) if direct else moment / mass
     if abs(guess - peak) > 0.15:
         return peak - 0.1, peak + 0.1

@@ -129,7 +129,7 @@ def _leeway(sides: Array, largest: Array, k: int, s: int) -> float:
         for i in range(sides.shape[3] - 1):
             size += abs(sides[cell, a, s, i]) * largest[i]
         least = min(least, size)
-    return LEEWAY * least
+    return LEEWAY * least + 1e-160  # whose square, a cost, is zero
 
 
 @compiled

@@ -51,7 +51,7 @@ class Plan:
 
     def __init__(self, problem: Problem, solution: Solution) -> None:
         self._problem, self._path, self._contacts = problem, solution.path, solution.contacts
-        self._least_cost = solution.optimum.least_cost
+        self._least_cost = solution.least_cost
         self.horizon = (problem.start, problem.end)
         self.cost, self.nit = float(solution.cost), int(solution.iterations)
         self.local = bool(solution.bound == -math.inf)

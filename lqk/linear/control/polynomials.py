@@ -62,10 +62,9 @@ def _integration(points: Array) -> Array:
 
 
 LEGENDRE = _legendre(NODES, DEGREE)
-_TO_LEGENDRE: Any = np.linalg.inv(LEGENDRE)
+TO_LEGENDRE: Any = np.linalg.inv(LEGENDRE)
 END = interpolation(np.ones(1))[:, 0]
 FORWARD = np.pad(_integration(NODES[1:]), (1, 0))  # the integral from 0 to each node
-ON_GRID = interpolation(np.linspace(0, 1, 49))
 
 
 class Test(NamedTuple):
@@ -100,7 +99,7 @@ def denoised(values: Array) -> Array:
 
     Bernstein coefficients would magnify it a thousand times.
     """
-    series = product(values - values[..., :1], _TO_LEGENDRE)
+    series = product(values - values[..., :1], TO_LEGENDRE)
     envelope = np.maximum.accumulate(abs(series[..., ::-1]), axis=-1)[..., ::-1]
     level = 10 * envelope[..., -2:-1]
     noise = (envelope <= level) & (envelope[..., -5:-4] <= level)

@@ -114,6 +114,7 @@ class Points:
         self.all_equal = all(self.equal)
         rows = np.array([condition.row for condition in conditions]).reshape(-1, problem.n + 1)
         self.rows = rows / units.scales(rows, problem.reach)
+        self.least_value = min(filter(None, map(abs, self.rows[:, -1].tolist())), default=0.0)
 
 
 class Limit(NamedTuple):

@@ -45,11 +45,6 @@ class Optimum(NamedTuple):
     def w(self) -> Array:
         return self.variables[-len(self.costate) :]
 
-    @property
-    def least_cost(self) -> float:
-        """The size under which a cost is zero, as far as rounding error can tell."""
-        return 1e-14 * self.terms
-
 
 class Path(Protocol):
     """A trajectory, at times since the start."""
@@ -68,6 +63,10 @@ class Solution(NamedTuple):
     optimum: Optimum
     iterations: int
     contacts: Callable[[], tuple] = tuple
+
+    @property
+    def least_cost(self) -> float:
+        return self.program.boundary.least_cost(self.optimum)
 
 
 class Boundary:
@@ -96,6 +95,13 @@ class Boundary:
         self.start[0, free:-1] = problem.x0
         self.table = np.zeros((len(points.rows), ROW + width))
         self.table[:, EQUAL], self.table[:, ROW + free :] = points.equal, points.rows
+
+    def least_cost(self, optimum: Optimum) -> float:
+        """Return the size under which a cost is zero, as far as rounding error can tell.
+
+        Holding still at a waypoint costs what it takes to undo the error in its value.
+        """
+        return 1e-14 * optimum.terms + (1e-9 * self.points.least_value) ** 2
 
 
 class Program:

@@ -97,10 +97,10 @@ def first_hint(cells: Cells) -> tuple[Hint, bool]:
     """Size up the problem without its bounds. Also say whether they alone hold the plant."""
     problem, program = cells.problem, cells.program
     optimum = program.solve(1e-3, leeway=math.inf)
-    excess, highest, swing, _ = cells.excesses(cells.trajectory(optimum)[0])
-    worst, cost = float(highest.max(initial=0.0)), abs(optimum.cost)
+    excess, highest, swing, largest = cells.excesses(cells.trajectory(optimum)[0])
+    (over, worst), cost = cells.overshoot(largest, highest), abs(optimum.cost)
     if optimum.solved and worst <= 0:
-        return Hint(highest > 0, 0 * highest, excess, cells.knots, cost, 0.0), False
+        return Hint(over > 0, cells.zeros, excess, cells.knots, cost, 0.0), False
     if problem.unstable and problem.side_labels:
         start = (abs(cells.sides[..., :-1]) @ abs(problem.x0)).max()
         if not (optimum.solved and worst < 100 * (start + math.sqrt(cost))):
@@ -108,7 +108,7 @@ def first_hint(cells: Cells) -> tuple[Hint, bool]:
     if not optimum.solved:
         return cold_hint(cells, 1.0), False
     scale = max(worst**2, 1e-3 * cost)
-    mass, near = np.maximum(highest, 0), passes.nearby(highest, swing, 1.0, highest > 0, 0.0)
+    mass, near = np.maximum(highest, 0.0), passes.nearby(highest, swing, 1.0, over > 0, 0.0)
     return Hint(near, mass, excess, cells.knots, scale, 0.01 * worst), False
 
 
