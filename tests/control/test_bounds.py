@@ -222,6 +222,13 @@ def test_a_plant_that_rests_on_its_bounds_is_left_alone(seed):
         assert lqk.solve_lq(**DOUBLE, horizon=(0, end), **problem).cost < 1e-20
 
 
+@pytest.mark.parametrize("speed", [1e-13, 1e-11, 1e-9])
+def test_a_start_on_a_bound_may_have_a_trace_of_speed_towards_it(speed):
+    problem = DOUBLE | {"horizon": (0, 1), "x0": [1.3, speed], "Q": np.eye(2), "reference": [2, 0]}
+    plan = lqk.solve_lq(**problem, constraints=[lqk.PathConstraint([1, 0], upper=1.3)])
+    assert_allclose(plan.cost, 0.7**2, rtol=1e-7)
+
+
 @pytest.mark.parametrize("path", [1, np.cos])
 def test_equal_bounds_hold_a_state_on_a_path(path):
     problem = {"A": [[0, 1], [-1, -1]], "B": np.eye(2), "Q": np.eye(2), "horizon": (0, 6)}

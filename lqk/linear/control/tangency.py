@@ -77,7 +77,8 @@ def _derivatives(
         if (abs(row[:-1] @ B) > 1e-14 * abs(row[:-1]) @ abs(B)).any():
             return
         row = np.append(row[:-1] @ A, 0)
-        if _vanishes(row[None], pinned, units)[0]:
+        # A start taken from an earlier plan has a trace of speed, which the bound's leeway absorbs.
+        if _vanishes(row[None], pinned, units, 1e-12 if time else 1e-8)[0]:
             continue
         # The first derivative that is not zero decides which way the quantity leaves the bound.
         equal = order % 2 == 1 and 0 < time < problem.duration
@@ -87,10 +88,10 @@ def _derivatives(
         pinned = np.vstack([pinned, row])
 
 
-def _vanishes(rows: Array, pinned: Array, units: Array) -> Array:
+def _vanishes(rows: Array, pinned: Array, units: Array, tolerance: float = 1e-12) -> Array:
     """Say which rows are zero at every state at which the `pinned` rows are."""
     lengths = abs(pinned) @ units + 1e-300
     shares = np.linalg.lstsq((pinned * units).T / lengths, (rows * units).T)[0].T / lengths
     left, terms = abs(rows - shares @ pinned), abs(rows) + abs(shares) @ abs(pinned)
-    offsets = 1e-12 * (terms[:, -1] + (terms @ units) * (abs(pinned[:, -1]) / lengths).max())
+    offsets = tolerance * (terms[:, -1] + (terms @ units) * (abs(pinned[:, -1]) / lengths).max())
     return (left @ units <= 1e-12 * (terms @ units)) & (left[:, -1] <= offsets)
