@@ -53,6 +53,7 @@ KINDS = {
     "pivoted_basis": ("rkhs.pivoted:PivotedBasis", "kernel pivots cholesky fixed"),
     "feature_basis": ("rkhs.features:FeatureBasis", "kernel dimension size"),
     "indicator_basis": ("rkhs.pointwise:Indicators", "kernel"),
+    "mapped_basis": ("rkhs.mapped:MappedBasis", "kernel inner amplitude dimension"),
     "stacked_basis": ("rkhs.vector:StackedBasis", "kernel scalar"),
     "paired_basis": ("rkhs.vector:PairedBasis", "kernel scalar"),
 }
@@ -129,10 +130,8 @@ class _Graph:
     def _add(self, value: Any) -> int:
         if id(value) not in self._places:
             self.nodes.append(self._describe(value))
-            self._places[id(value)] = (
-                len(self.nodes) - 1,
-                value,
-            )  # kept, so that its id stays its own
+            # The value is kept, so that its id stays its own.
+            self._places[id(value)] = len(self.nodes) - 1, value
         return self._places[id(value)][0]
 
     def _describe(self, value: Any) -> dict[str, Any]:

@@ -298,3 +298,28 @@ def features(size: int, variant: Any) -> Case:
     options: dict[str, Any] = {"weights": 1 / size, "offset": offset}
     problem = lqk.Problem(variant(x), x, lambda h: (y - h) ** 2, 1e-3, **options)
     return _descent(lambda: problem, lqk.DiscreteGradient(rate=1.0), 5)
+
+
+@workload(
+    sizes=(12, 60, 300),
+    gate=(60,),
+    unit="times",
+    errors={"residual": 1e-6},
+    covers=("obstacle.problem",),
+)
+def obstacle(size: int) -> Case:
+    """Gonzalez's steps at a large rate, where rounding picks one of many roots."""
+    problem = lqk.problems.obstacle.problem(n_times=size)
+    return _descent(lambda: problem, lqk.DiscreteGradient(rate=100.0), 3)
+
+
+@workload(sizes=(10, 30, 100), gate=(30,), unit="centres", **DESCENT)
+def functional(size: int) -> Case:
+    """Example 5, stated as a general functional."""
+    x, y = lqk.problems.example5.POINTS, lqk.problems.example5.TARGETS
+
+    def J(h: Any) -> float:
+        return h.norm() ** 2 + ((y - np.sin(h(x))) ** 2).sum()
+
+    problem = lqk.Problem.from_functional(J, lqk.Matern(1.0), np.linspace(0, 5, size))
+    return _descent(lambda: problem, lqk.DiscreteGradient(rate=0.1), 3)

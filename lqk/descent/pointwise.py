@@ -38,10 +38,8 @@ class PointwiseBlock(Block):
         self.masses, self._local_cost = masses, cost
         kernel = iterate.functions[index].kernel
         assert isinstance(kernel, Pointwise)
-        values, probabilities = (
-            node_values(iterate.functions[index]),
-            np.full_like(kernel.nodes, UNVISITED),
-        )
+        values = node_values(iterate.functions[index])
+        probabilities = np.full_like(kernel.nodes, UNVISITED)
         probabilities[visited] = masses
         self.function = replace(kernel, probabilities=probabilities).through(values)
         self.positions, self.actions = kernel.nodes[visited], values[visited]

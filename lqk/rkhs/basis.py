@@ -43,7 +43,10 @@ class Design(ABC):
 
     @abstractmethod
     def solver(self, curvature: Array, ridge: float) -> ArrayMap | None:
-        """Solves with Φ' diag(curvature) Φ + ridge · I. None if that is not positive definite."""
+        """Solves with Φ' diag(curvature) Φ + ridge · I.
+
+        None, or a solution of zero, means that this matrix is not positive definite.
+        """
 
 
 class Basis(ABC):

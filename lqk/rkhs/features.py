@@ -11,8 +11,9 @@ from scipy.linalg import solve_triangular
 
 from ..checks import Array, InputError, array, count, positive
 from .basis import ArrayMap, Basis, Design
+from .dense import DenseDesign
 from .kernel import Kernel, as_kernel
-from .pivoted import MAX_RANK, DenseDesign, PivotedBasis, check_size
+from .pivoted import MAX_RANK, PivotedBasis, check_size
 from .points import as_points, dimension
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from numpy.typing import ArrayLike
 from ..checks import Array, InputError, array, count, positive
 from .basis import ArrayMap, Basis
 from .function import Function
+from .mapped import MappedBasis
 from .maps import apply
 from .pivoted import PivotedBasis, in_chunks
 from .points import as_points, dimension, same_fields
@@ -162,6 +164,16 @@ class Product(Kernel):
     def gram(self, a: Array, b: Array) -> Array:
         return self.first.gram(a, b) * self.second.gram(a, b)
 
+    def exact_basis(self, points: Array) -> Basis:
+        if not isinstance(self.second, Constant):
+            return super().exact_basis(points)
+        inner = self.first.exact_basis(points)
+        return MappedBasis(self, inner, math.sqrt(self.second.value), dimension(points))
+
+    def place(self, points: Array) -> Array:
+        """Where the factors are read."""
+        return points
+
 
 @dataclass(frozen=True, eq=False)
 class Constant(Kernel):
@@ -181,9 +193,14 @@ class Warped(Kernel):
     warp: ArrayMap
 
     def gram(self, a: Array, b: Array) -> Array:
-        return self.kernel.gram(self._warped(a), self._warped(b))
+        return self.kernel.gram(self.place(a), self.place(b))
 
-    def _warped(self, points: Array) -> Array:
+    def exact_basis(self, points: Array) -> Basis:
+        inner = self.kernel.exact_basis(self.place(points))
+        return MappedBasis(self, inner, 1.0, dimension(points))
+
+    def place(self, points: Array) -> Array:
+        """Where `kernel` is read."""
         warped = apply("warp", self.warp, points, finite=bool(np.isfinite(points).all()))
         if warped.shape[:1] != (len(points),) or warped.ndim > 2 or 0 in warped.shape[1:]:
             raise InputError(

@@ -36,7 +36,7 @@ MARGIN = 2 * REACH  # a section K(x, ·) reaches twice as far as a feature
 SLACK = 4  # spare nodes, so that points which drift seldom need a new lattice
 TERMS = 16
 BAND = 24  # the Hessian's entries fall below 1e-16 of its diagonal beyond this many nodes
-BLOCK = 128  # points located at a time, whose slots then never leave the cache
+BLOCK = 256  # points or slots taken at a time, so that what is made of them stays in the cache
 MAX_SLOTS = 2_000_000
 MAX_NODE = 2.0**44  # up to here a node's position is an exact float
 
@@ -88,10 +88,10 @@ class Lattice(Basis):
     def at(self, points: Array) -> Design:
         slots, offsets = np.empty(len(points), np.uint32), np.empty(len(points))
         _locate(points, *self.layout, slots, offsets)
-        return _LatticeDesign(self, slots, offsets)
+        return _LatticeDesign(self, _occupied(slots, self.size), slots, offsets)
 
     def evaluator(self, coordinates: Array) -> ArrayMap:
-        polynomials = _polynomials(coordinates, self.taylor)
+        polynomials = _polynomials(coordinates, self.taylor, np.arange(self.size, dtype=np.uint32))
 
         def evaluate(points: Array) -> Array:
             values = np.empty(len(points))
@@ -126,33 +126,33 @@ class Lattice(Basis):
 
 
 class _LatticeDesign(Design):
-    def __init__(self, lattice: Lattice, slots: Slots, offsets: Array) -> None:
-        self.lattice, self.slots, self.offsets = lattice, slots, offsets
-        self.solver_passes = 1 + 40 * lattice.size / (len(slots) + 10 * lattice.size)
+    """Point i lies in slot `occupied[cells[i]]`. The other slots take no work."""
+
+    def __init__(self, lattice: Lattice, occupied: Slots, cells: Slots, offsets: Array) -> None:
+        self.lattice, self.occupied, self.places = lattice, occupied, (cells, offsets)
+        self.solver_passes = 1 + 30 * lattice.size / (len(cells) + 10 * len(occupied))
 
     def values(self, coordinates: Array) -> Array:
-        values = np.empty(len(self.slots))
-        _horner(_polynomials(coordinates, self.lattice.taylor), self.slots, self.offsets, values)
+        values = np.empty(len(self.places[0]))
+        _horner(_polynomials(coordinates, self.lattice.taylor, self.occupied), *self.places, values)
         return values
 
     def adjoint(self, weights: Array) -> Array:
-        return _gather(self._moments(weights), self.lattice.taylor)
+        moments = _moments(weights, *self.places, len(self.occupied))
+        return _gather(moments, self.lattice.taylor, self.occupied, self.lattice.size)
 
     def solver(self, curvature: Array, ridge: float) -> ArrayMap | None:
         # φ_j φ_k is one Gaussian about the midpoint of j and k, times a function of j - k. Two
         # sums over the points, about the nodes and about the half-nodes, give every entry.
-        lattice, moments = self.lattice, self._moments(curvature)
+        lattice, moments = self.lattice, _moments(curvature, *self.places, len(self.occupied))
         midpoints = np.zeros(2 * lattice.size + BAND)
         for half, taylor in enumerate(lattice.product_taylor):
-            midpoints[half : 2 * lattice.size : 2] = _gather(moments, taylor)
+            midpoints[half:-BAND:2] = _gather(moments, taylor, self.occupied, lattice.size)
         rows = np.ndarray((lattice.size, BAND + 1), buffer=midpoints, strides=(16, 8))
         band = (rows * lattice.overlap).T
         band[0] += ridge
         cholesky, failed = dpbtrf(band, lower=1, overwrite_ab=1)
         return None if failed else lambda right: dpbtrs(cholesky, right, lower=1)[0]
-
-    def _moments(self, weights: Array) -> Array:
-        return _moments(weights, self.slots, self.offsets, self.lattice.size)
 
 
 @lru_cache
@@ -208,16 +208,35 @@ def _locate(
 
 
 @_compiled
-def _polynomials(coordinates: Array, taylor: Array) -> Array:
-    size = len(coordinates)
-    padded = np.zeros(size + WINDOW)
+def _occupied(slots: Slots, size: int) -> Slots:
+    """The distinct `slots` on the lattice, in order. `slots` become places in that list."""
+    places, occupied, count = np.zeros(size + 1, np.uint32), np.empty(size, np.uint32), 0
+    for slot in slots:
+        places[slot] = 1
     for slot in range(size):
+        if places[slot]:
+            places[slot], occupied[count] = count, slot
+            count += 1
+    places[size] = count
+    for i in range(len(slots)):
+        slots[i] = places[slots[i]]
+    return occupied[:count]
+
+
+@_compiled
+def _polynomials(coordinates: Array, taylor: Array, slots: Slots) -> Array:
+    """The Taylor coefficients in each of `slots`, and a last row of zeros."""
+    padded = np.zeros(len(coordinates) + WINDOW)
+    for slot in range(len(coordinates)):
         padded[slot + REACH] = coordinates[slot]
-    windows = np.zeros((size + 1, WINDOW))
-    for slot in range(size):
-        for k in range(WINDOW):
-            windows[slot, k] = padded[slot + k]
-    return np.dot(windows, taylor)
+    polynomials, windows = np.zeros((len(slots) + 1, TERMS)), np.empty((BLOCK, WINDOW))
+    for start in range(0, len(slots), BLOCK):
+        block = slots[start : start + BLOCK]
+        for row in range(len(block)):
+            for k in range(WINDOW):
+                windows[row, k] = padded[np.uintp(block[row] + k)]
+        np.dot(windows[: len(block)], taylor, polynomials[start : start + len(block)])
+    return polynomials
 
 
 @_compiled
@@ -264,13 +283,13 @@ def _moments(weights: Array, slots: Slots, offsets: Array, size: int) -> Array:
 
 
 @_compiled
-def _gather(moments: Array, taylor: Array) -> Array:
+def _gather(moments: Array, taylor: Array, slots: Slots, size: int) -> Array:
     """The adjoint of `_polynomials`."""
-    size = len(moments) - 1
-    shares = np.dot(taylor, moments.T)
     padded = np.zeros(size + WINDOW)
-    for k in range(WINDOW):
-        target, share = padded[k : k + size], shares[k]
-        for slot in range(size):
-            target[slot] += share[slot]
+    for start in range(0, len(slots), BLOCK):
+        block = slots[start : start + BLOCK]
+        shares = np.dot(taylor, moments[start : start + len(block)].T)
+        for k in range(WINDOW):
+            for row in range(len(block)):
+                padded[np.uintp(block[row] + k)] += shares[k, row]
     return padded[REACH : REACH + size]

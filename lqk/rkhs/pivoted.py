@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg.lapack import dpotrf, dpotrs, dpstrf, dtrtrs
+from scipy.linalg.lapack import dpstrf, dtrtrs
 
 from ..checks import Array, InputError
 from .basis import ArrayMap, Basis, Design, SizeLimitError
-from .points import dimension
+from .dense import CACHED_ENTRIES, DenseDesign
+from .points import dimension, same_points
 
 if TYPE_CHECKING:
     from .kernel import Kernel
@@ -23,7 +24,6 @@ RANK_TOLERANCE = 1e-14  # of the kernel's diagonal: a smaller squared distance i
 MAX_RANK = 12_000
 MAX_ENTRIES = 250_000_000  # of a design matrix, which is then 2 GB
 BATCH = 1_500  # candidates factorised at once
-EVALUATION_ENTRIES = 50_000  # of a kernel matrix that is used once, so that it stays in cache
 
 
 class PivotedBasis(Basis):
@@ -31,6 +31,9 @@ class PivotedBasis(Basis):
 
     A `fixed` basis never grows: steps are projected onto it, which is equation (11).
     """
+
+    _made_for: Array | None = None
+    """Points that this basis is known to cover."""
 
     def __init__(self, kernel: Kernel, pivots: Array, cholesky: Array, fixed: bool) -> None:
         self.kernel, self.pivots, self.cholesky, self.fixed = kernel, pivots, cholesky, fixed
@@ -41,7 +44,7 @@ class PivotedBasis(Basis):
         cls, kernel: Kernel, points: Array, *, fixed: bool = False, rank: int | None = None
     ) -> PivotedBasis:
         """A basis of the sections at `points`, or of the `rank` of them that span the most."""
-        points = np.unique(points, axis=0)
+        given, points = points, np.unique(points, axis=0)
         rng = np.random.default_rng(0)
         basis = cls(kernel, points[:0], np.empty((0, 0)), fixed)
         missed = points
@@ -58,6 +61,7 @@ class PivotedBasis(Basis):
                 missed = missed[basis._misses(missed)]
             elif rank is None and basis.size > BATCH:
                 check_size(len(points), len(points))  # no point so far could be left out
+        basis._made_for = given
         return basis
 
     @classmethod
@@ -65,7 +69,7 @@ class PivotedBasis(Basis):
         gram = kernel.gram(points, points)
         diagonal = gram.diagonal()
         largest = diagonal.max()
-        symmetric = np.allclose(gram, gram.T, rtol=0, atol=1e-10 * abs(largest))
+        symmetric = np.abs(gram - gram.T).max() <= 1e-10 * abs(largest)
         factor, order, rank, _ = dpstrf(gram, tol=RANK_TOLERANCE * largest, lower=1)
         order, factor = order - 1, np.tril(factor[:, :rank])
         spare = order[rank:]
@@ -77,7 +81,8 @@ class PivotedBasis(Basis):
         return cls(kernel, points[order[:rank]], np.asfortranarray(factor[:rank]), fixed)
 
     def cover(self, points: Array) -> PivotedBasis:
-        if self.fixed or not self._misses(points).any():
+        known = self._made_for is not None and same_points(points, self._made_for)
+        if self.fixed or known or not self._misses(points).any():
             return self
         return self.spanning(self.kernel, np.concatenate([self.pivots, points]))
 
@@ -123,44 +128,9 @@ class PivotedBasis(Basis):
         )
 
 
-class DenseDesign(Design):
-    """A design matrix held in full."""
-
-    def __init__(self, features: Array) -> None:
-        self.features = features
-        self.section_norm = float(np.sqrt(np.einsum("ij,ij->i", features, features).max()))
-        self.solver_passes = features.shape[1] / 17
-
-    def values(self, coordinates: Array) -> Array:
-        return self.features @ coordinates
-
-    def adjoint(self, weights: Array) -> Array:
-        return weights @ self.features
-
-    def solver(self, curvature: Array, ridge: float) -> ArrayMap | None:
-        size = self.features.shape[1]
-        matrix = np.zeros((size, size))
-        rows = max(EVALUATION_ENTRIES // size, 1024)
-        for start in range(0, len(curvature), rows):
-            bends = curvature[start : start + rows]
-            # Products of a matrix with its own transpose take half the work.
-            scaled = self.features[start : start + rows] * np.sqrt(np.abs(bends))[:, None]
-            if (concave := bends < 0).any():
-                scaled, negative = scaled[~concave], scaled[concave]
-                matrix -= negative.T @ negative
-            matrix += scaled.T @ scaled
-        return ridge_solver(matrix, ridge)
-
-
-def ridge_solver(matrix: Array, ridge: float) -> ArrayMap | None:
-    """Solves with a symmetric matrix plus ridge · I. None if that is not positive definite."""
-    cholesky, failed = dpotrf((matrix + ridge * np.eye(len(matrix))).T, lower=1, overwrite_a=1)
-    return None if failed else lambda right: dpotrs(cholesky, right, lower=1)[0]
-
-
 def in_chunks(function: ArrayMap, points: Array, columns: int) -> Array:
     """Apply a function that makes a matrix with `columns` columns, a few rows at a time."""
-    rows = max(EVALUATION_ENTRIES // (columns or 1), 64)
+    rows = max(CACHED_ENTRIES // (columns or 1), 64)
     first = function(points[:rows])
     if len(points) <= rows:
         return first

@@ -122,7 +122,10 @@ class Matern(_Radial):
 
     def gram(self, a: Array, b: Array) -> Array:
         r = math.sqrt(2 * self.nu) * np.sqrt(np.minimum(self._squared_distances(a, b), 1e6))
-        return np.exp(-r) * np.polyval([1 / 3, 1, 1][round(2.5 - self.nu) :], r)
+        matrix = np.exp(-r)
+        if self.nu > 0.5:
+            matrix *= 1 + (r if self.nu == 1.5 else r * (1 + r / 3))
+        return matrix
 
     def exact_basis(self, points: Array) -> Basis:
         if points.ndim > 1 or not self._is_stock:

@@ -22,6 +22,7 @@ LOSSES = [
     lambda h, y: (h - y) ** 2 - np.log(3 - h),
 ]
 KERNELS = [lqk.Gaussian(), lqk.Matern(1, 0.5), lqk.Matern(2), lqk.Gaussian() + 0.5 * lqk.Matern()]
+KERNELS += [3 * lqk.Gaussian(0.1), lqk.Matern(1, 1.5).on(np.tanh), lqk.Linear()]
 
 
 def assert_guarantee(problem, rate, iterations):
@@ -98,6 +99,40 @@ def test_general_functionals(rate, penalty):
     assert_guarantee(lqk.Problem.from_functional(J, lqk.Gaussian(), x[::2]), rate, 3)
 
 
+@pytest.mark.parametrize("seed", range(18))
+def test_random_losses_of_vectors_and_of_whole_functions(seed):
+    rng = np.random.default_rng(seed)
+    (x, y), mixing = rng.normal(size=(2, 8)), rng.normal(size=(2, 2)) / 2
+    loss, kernel = LOSSES[seed % len(LOSSES)], KERNELS[rng.integers(len(KERNELS))]
+    if seed % 2:
+        pair = Independent(kernel, (1.0, 2.0))
+        problem = lqk.Problem(pair, x, lambda u: loss(mixing @ u.T, y).sum(axis=0), 0.01)
+    else:
+        problem = lqk.Problem.from_functional(
+            lambda h: loss(h(x) - h(0.1) / 3, y).sum() + 0.01 * h.norm() ** 2, kernel, x[:4]
+        )
+    assert_guarantee(problem, 10 ** rng.uniform(-3, 5), 3)
+
+
+def test_gonzalez_steps_converge_as_newtons_method_should():
+    # Without the correction's derivative these take over 1,000 passes a step.
+    assert assert_guarantee(obstacle.problem(), 1e4, 3).nfev < 3 * 500
+
+
+def test_many_centres_need_no_hessian():
+    x, y = example5.POINTS, example5.TARGETS
+    problem = lqk.Problem.from_functional(
+        lambda h: h.norm() ** 2 + ((y - np.sin(h(x))) ** 2).sum(), lqk.Matern(), np.arange(99) / 20
+    )
+    assert assert_guarantee(problem, 1.0, 1).nfev < 99**2
+
+
+def test_a_basis_too_large_to_factorise_at_every_step():
+    x = np.random.default_rng(0).normal(size=(400, 2))
+    problem = lqk.Problem(lqk.Matern(), x, lambda h: (x[:, 0] - np.sin(h)) ** 2, weights=1 / 400)
+    assert_guarantee(problem, 100.0, 3)
+
+
 def test_a_general_functional_reaches_the_same_minimum():
     problem = lqk.Problem.from_functional(example5.problem().cost, lqk.Gaussian(), example5.POINTS)
     result = lqk.minimize(problem, lqk.DiscreteGradient(0.2), tol=1e-12)
@@ -117,14 +152,22 @@ def test_a_quadratic_follows_crank_nicolson(kernel):
     assert_allclose(result.functions[0](x + 0.1), kernel(x + 0.1, x) @ weights, atol=1e-8)
 
 
-def test_units_and_origin_change_nothing():
+@pytest.mark.parametrize("centers", [None, 8])
+@pytest.mark.parametrize("make", [lqk.Gaussian, lqk.Matern])
+@pytest.mark.parametrize("seed", range(3))
+def test_units_and_origin_change_nothing(seed, make, centers):
     x, y = example5.POINTS, example5.TARGETS
+    length, unit, money = 10 ** np.random.default_rng(seed).uniform(-9, 9, 3)
     problem = lqk.Problem(
-        lqk.Gaussian(3e3), 3e3 * x + 1e9, lambda h: 1e-9 * (y - np.sin(1e6 * h)) ** 2, 1e3
+        make(length),
+        length * (x + 1e4),
+        lambda h: money * (y - np.sin(h / unit)) ** 2,
+        money / unit**2,
+        centers=centers,
     )
-    scaled = lqk.minimize(problem, lqk.DiscreteGradient(0.3e-3), 10)
-    plain = lqk.minimize(example5.problem(), lqk.DiscreteGradient(0.3), 10)
-    assert_allclose(scaled.costs * 1e9, plain.costs, rtol=1e-10)
+    scaled = lqk.minimize(problem, lqk.DiscreteGradient(0.3 * unit**2 / money), 10)
+    plain = lqk.minimize(example5.problem(centers, kernel=make(1.0)), lqk.DiscreteGradient(0.3), 10)
+    assert_allclose(scaled.costs / money, plain.costs, rtol=1e-10)
 
 
 @pytest.mark.parametrize(

@@ -72,6 +72,14 @@ def test_a_loss_may_write_to_its_argument_or_reuse_its_result():
     assert_array_equal(careless.costs, careful.costs)
 
 
+def test_an_offset_or_a_warp_may_write_to_its_argument():
+    careless, careful = (
+        lqk.minimize(lqk.Problem(lqk.Gaussian().on(f), X, np.cos, offset=f), SOLVER, 5)
+        for f in (lambda x: np.sin(x, out=x), np.sin)
+    )
+    assert_array_equal(careless.costs, careful.costs)
+
+
 def problem(**changes):
     return lqk.Problem(**{"kernel": lqk.Gaussian(), "points": X, "loss": np.cos, **changes})
 

@@ -48,6 +48,11 @@ def test_a_result_of_format_1_still_resumes():
         (lambda: witsenhausen.problem(n_mc=50, kernel=lqk.Matern()), lqk.Nesterov(1.0)),
         (lambda: example5.problem(20), lqk.Adam(0.1)),
         (example5.problem, lqk.Armijo(1.0)),
+        (lambda: example5.problem(kernel=2 * lqk.Matern().on(np.sqrt)), lqk.DiscreteGradient(1.0)),
+        (
+            lambda: lqk.Problem.from_functional(lambda h: np.cos(h(X) + X).sum(), lqk.Matern(), X),
+            lqk.DiscreteGradient(1.0),
+        ),
         (lambda: obstacle.problem(n_times=10), lqk.DiscreteGradient(0.1)),
     ],
 )

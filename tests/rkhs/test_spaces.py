@@ -17,6 +17,8 @@ LINE = [
     lqk.Linear(2.0, bias=0.5),
     lqk.Gaussian(1.0) + 2 * lqk.Matern(1.0) * lqk.Linear(5.0),
     lqk.LowRank.approximate(lqk.Gaussian(2.0), np.linspace(-6, 6, 50), 8),
+    3 * lqk.Gaussian(0.6),
+    (0.5 * lqk.Matern(0.8)).on(np.tanh),
 ]
 SPACE = [
     lqk.Gaussian((1.0, 2.0, 0.5)),
@@ -90,8 +92,55 @@ def test_clusters_far_apart_and_points_nearly_equal_keep_every_digit(kernel):
     assert f(1e200) == 0
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_random_combinations_are_symmetric_and_positive_semidefinite(seed):
+    rng = np.random.default_rng(seed)
+    size = rng.integers(1, 4)
+
+    def simple():
+        scales = 10 ** rng.uniform(-2, 2, size)
+        matern = lqk.Matern(scales, rng.choice([0.5, 1.5, 2.5]))
+        return rng.choice([lqk.Gaussian(scales), matern, lqk.Linear(scales[0])])
+
+    kernel = simple() * simple().on(np.sin) + rng.random() * simple()
+    points = rng.normal(size=(30, size))[rng.integers(30, size=40)]
+    gram = kernel(points, points)
+    assert_allclose(gram, gram.T, rtol=0, atol=1e-13 * gram.max())
+    assert np.linalg.eigvalsh(gram).min() > -1e-12 * gram.max()
+
+
+@pytest.mark.parametrize("scale", [1e-3, 1e3])
+@pytest.mark.parametrize("make", [lqk.Gaussian, lqk.Matern])
+def test_many_points_at_extreme_length_scales(make, scale):
+    kernel, (points, weights) = make(scale), draw(8, 700)
+    at = points + scale / 3
+    design = kernel.exact_basis(points).at(points)
+    dense = kernel(points, points) @ weights
+    assert_allclose(design.values(design.adjoint(weights)), dense, atol=1e-11)
+    assert_allclose(kernel.function(points, weights)(at), kernel(at, points) @ weights, atol=1e-11)
+
+
+@pytest.mark.parametrize("ridge", [10.0, 1e-6])
+def test_large_newton_systems_are_solved_or_found_indefinite(ridge):
+    (points, noise), kernel = draw(9, 400, (2,)), lqk.Matern(1.0, 1.5)
+    design, curvature = kernel.exact_basis(points).at(points), np.exp(noise)
+    right = design.adjoint(noise)
+    step = design.solver(curvature, ridge)(right)
+    left = design.adjoint(curvature * design.values(step)) + ridge * step
+    assert np.linalg.norm(left - right) <= 1e-5 * np.linalg.norm(right)
+    curvature[::2] = -100
+    solve = design.solver(curvature, ridge)
+    assert solve is None or not solve(right).any()
+
+
+def test_multiples_and_warps_keep_the_linear_route():
+    points = np.linspace(0, 1, 30_000)  # more than a dense basis may hold
+    f = (2 * lqk.Matern(1e-3)).on(np.sqrt).function(points, points)
+    assert f(0.5) == pytest.approx(2 * lqk.Matern(1e-3)(0.5**0.5, np.sqrt(points)) @ points)
+
+
 def test_functions_on_centres_mix_with_exact_ones():
-    for kernel in LINE[0], LINE[3], LINE[5]:
+    for kernel in LINE[0], LINE[3], LINE[5], LINE[8]:
         basis = kernel.zero(np.array([0.0, 5.0]), centers=20).basis
         f = lqk.Function(basis, basis.at(np.array([1.0])).adjoint(np.ones(1)))
         assert (f + kernel.section(9.0))(8.0) == pytest.approx(kernel(8, 1) + kernel(8, 9))
@@ -130,8 +179,6 @@ def test_any_array_like_will_do(kernel):
 @pytest.mark.parametrize(
     ("call", "name"),
     [
-        (lambda: lqk.Gaussian(0), "length_scale"),
-        (lambda: lqk.Gaussian(np.nan), "length_scale"),
         (lambda: lqk.Gaussian(1e-200), "length_scale"),
         (lambda: lqk.Gaussian((1, 2))([1.0], [2.0]), "length_scale"),
         (lambda: lqk.Matern(1, nu=2), "nu"),

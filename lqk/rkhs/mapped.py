@@ -1,0 +1,66 @@
+"""The space of a multiple or a warp of a kernel, in the coordinates of that kernel's own basis."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ..checks import Array
+from .basis import ArrayMap, Basis, Design
+from .pivoted import PivotedBasis
+
+if TYPE_CHECKING:
+    from .kernel import Product, Warped
+
+
+class MappedBasis(Basis):
+    """The functions `amplitude · e(place(x))`, for each e of the basis `inner`."""
+
+    kernel: Product | Warped
+
+    def __init__(
+        self, kernel: Product | Warped, inner: Basis, amplitude: float, dimension: int
+    ) -> None:
+        self.kernel, self.inner, self.amplitude = kernel, inner, amplitude
+        self.size, self.dimension, self.shape = inner.size, dimension, inner.shape
+
+    def cover(self, points: Array) -> Basis:
+        return self._around(self.inner.cover(self.kernel.place(points)))
+
+    def at(self, points: Array) -> Design:
+        return _ScaledDesign(self.inner.at(self.kernel.place(points)), self.amplitude)
+
+    def evaluator(self, coordinates: Array) -> ArrayMap:
+        evaluate = self.inner.evaluator(self.amplitude * coordinates)
+        return lambda points: evaluate(self.kernel.place(points))
+
+    def join(self, other: Basis) -> Basis:
+        if isinstance(other, PivotedBasis):
+            return self.cover(other.pivots)
+        assert isinstance(other, MappedBasis)
+        return self._around(self.inner.join(other.inner))
+
+    def embed(self, other: Basis, coordinates: Array) -> Array:
+        if isinstance(other, PivotedBasis):
+            return other.project(coordinates, self)
+        assert isinstance(other, MappedBasis)
+        return self.inner.embed(other.inner, coordinates)
+
+    def _around(self, inner: Basis) -> Basis:
+        if inner is self.inner:
+            return self
+        return MappedBasis(self.kernel, inner, self.amplitude, self.dimension)
+
+
+class _ScaledDesign(Design):
+    def __init__(self, inner: Design, amplitude: float) -> None:
+        self.inner, self.amplitude, self.solver_passes = inner, amplitude, inner.solver_passes
+        self.section_norm, self.units = amplitude * inner.section_norm, inner.units
+
+    def values(self, coordinates: Array) -> Array:
+        return self.amplitude * self.inner.values(coordinates)
+
+    def adjoint(self, weights: Array) -> Array:
+        return self.inner.adjoint(self.amplitude * weights)
+
+    def solver(self, curvature: Array, ridge: float) -> ArrayMap | None:
+        return self.inner.solver(self.amplitude**2 * curvature, ridge)
