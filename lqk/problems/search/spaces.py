@@ -12,7 +12,7 @@ import numpy as np
 from ...checks import Array, InputError
 from ...rkhs import Affine, FeatureKernel, Function, Gaussian, Kernel, Linear, LowRank
 from ...rkhs.basis import ArrayMap
-from ...rkhs.pivoted import DenseDesign
+from ...rkhs.dense import DenseDesign
 from ..agent import Agent
 from ..team import Team
 from .bumps import add_sections, fill_sections

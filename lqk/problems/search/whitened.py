@@ -18,7 +18,7 @@ from ...descent.objective import Iterate, Objective, Pass
 from ...descent.solver import Step, StepError
 from ...rkhs import Basis, Design, Function
 from ...rkhs.basis import ArrayMap
-from ...rkhs.pivoted import ridge_solver
+from ...rkhs.dense import ridge_solver
 from ..team import Team
 from .policy import Policies, Policy, stack
 from .spaces import Space
