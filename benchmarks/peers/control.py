@@ -49,7 +49,8 @@ def bryson_denham() -> Contest:
     return _contest(problems.bryson_denham(0.1234), 8 / (9 * 0.1234), 1e-8, (129, 603))
 
 
-# The optima below are PIQP's, with 3,000 cubic pieces.
+# The pendulum's optimum is PIQP's, with 3,000 cubic pieces. The chain's is lqk's at tol=1e-11, which
+# that confirms to 2e-9.
 
 
 @comparison(
@@ -63,5 +64,6 @@ def pendulum(variant: tuple[float, tuple[int, int]]) -> Contest:
 @comparison(target=TARGETS)
 def chain() -> Contest:
     """Six masses (12 states) under eight bounds, from a seed that no tuning used."""
-    problem = problems.chain(seed=11)
-    return _contest(problem, 37.8692364784, 1e-8, (600, 3200), backend="sparse_multistage")
+    problem = problems.chain(seed=101)
+    # The peers' grids are right by luck: most finer ones miss the error.
+    return _contest(problem, 26.2745837949, 1e-8, (450, 2400), backend="sparse_multistage")
