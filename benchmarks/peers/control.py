@@ -49,8 +49,8 @@ def bryson_denham() -> Contest:
     return _contest(problems.bryson_denham(0.1234), 8 / (9 * 0.1234), 1e-8, (129, 603))
 
 
-# The pendulum's optimum is PIQP's, with 3,000 cubic pieces. The chain's is lqk's at tol=1e-11, which
-# that confirms to 2e-9.
+# The pendulum's optimum is PIQP's, with 3,000 cubic pieces. The chain's is lqk's at tol=1e-11,
+# which that confirms to 2e-9.
 
 
 @comparison(
