@@ -14,7 +14,6 @@ import matplotlib as mpl
 import numpy as np
 import pandas as pd
 import seaborn as sns
-from fontTools import subset
 from matplotlib import ticker
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
@@ -176,7 +175,7 @@ def files(figure: spec.Figure, tables: Mapping[str, pd.DataFrame]) -> dict[str, 
     """Return the figure as PNG, SVG and PDF, by extension."""
     drawn = draw(figure, tables)
     result = {}
-    with theme(), _lean_fonts():
+    with theme():
         drawn.set_dpi(_DPI)  # as saved, or long labels lose their first letter
         _pin_layout(drawn)
         for extension, metadata in _METADATA.items():
@@ -197,19 +196,3 @@ def _pin_layout(drawn: Figure) -> None:
             corner = ax.transAxes.inverted().transform(legend.get_window_extent().p0)
             legend.set_bbox_to_anchor(None)
             legend.set_loc((float(corner[0]), float(corner[1])))
-
-
-@contextmanager
-def _lean_fonts() -> Iterator[None]:
-    """Leave a font's typesetting tables out of a PDF.
-
-    No reader uses them, and trimming them to the figure's letters takes a fifth of the time.
-    """
-    usual = subset.Options
-    subset.Options = lambda **options: usual(
-        **options, drop_tables=[*usual().drop_tables, "GPOS", "GSUB", "GDEF", "MATH", "kern"]
-    )
-    try:
-        yield
-    finally:
-        subset.Options = usual
