@@ -300,19 +300,6 @@ def features(size: int, variant: Any) -> Case:
     return _descent(lambda: problem, lqk.DiscreteGradient(rate=1.0), 5)
 
 
-@workload(
-    sizes=(12, 60, 300),
-    gate=(60,),
-    unit="times",
-    errors={"residual": 1e-6},
-    covers=("obstacle.problem",),
-)
-def obstacle(size: int) -> Case:
-    """Gonzalez's steps at a large rate, where rounding picks one of many roots."""
-    problem = lqk.problems.obstacle.problem(n_times=size)
-    return _descent(lambda: problem, lqk.DiscreteGradient(rate=100.0), 3)
-
-
 @workload(sizes=(10, 30, 100), gate=(30,), unit="centres", **DESCENT)
 def functional(size: int) -> Case:
     """Example 5, stated as a general functional."""

@@ -70,7 +70,7 @@ class Objective(ABC):
             return self._begin(
                 tuple(replace(f, coordinates=f.coordinates.copy()) for f in self.starts)
             )
-        return self._begin(tuple(map(_within, self._checked(functions, "start"), self.starts)))
+        return self._begin(tuple(map(_within, self._checked(functions), self.starts)))
 
     def cost(self, functions: Functions) -> float:
         """J at `functions`: one function, or a sequence in the problem's order."""
@@ -105,11 +105,11 @@ class Objective(ABC):
         with np.errstate(all="ignore"):
             return Run(self).iterate(functions)
 
-    def _checked(self, functions: Functions, name: str = "functions") -> tuple[Function, ...]:
+    def _checked(self, functions: Functions) -> tuple[Function, ...]:
         given = tuple(functions) if isinstance(functions, Sequence) else (functions,)
         if len(given) != len(self.starts) or not all(isinstance(f, Function) for f in given):
             raise InputError(
-                f"{name} must be {len(self.starts)} lqk.Function, such as a result's functions; "
+                f"functions, or start, must be {len(self.starts)} lqk.Function, such as a result's functions; "
                 f"received {functions!r}"
             )
         for function, own in zip(given, self.starts, strict=True):
@@ -117,7 +117,9 @@ class Objective(ABC):
                 own.basis.dimension,
                 own.basis.shape,
             ):
-                raise InputError(f"{name} must have the shapes of {own}; received {function}")
+                raise InputError(
+                    f"functions, or start, must have the shapes of {own}; received {function}"
+                )
         return given
 
 

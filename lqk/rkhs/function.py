@@ -41,6 +41,7 @@ class Function:
         A vector-valued function adds a last axis for its components.
         """
         given, dimension = array("points", points), self.basis.dimension
+        flat: Array
         if dimension == 1:
             flat, shape = given.ravel(), given.shape
         elif given.shape[-1:] == (dimension,):

@@ -156,11 +156,13 @@ def adjoint(
     gain: float,
     places: Indices,
     weights: Array,
-    totals: Array,
     blocks: Array,
 ) -> None:
-    """Fill `blocks` with the adjoint of `observe` at `weights`. `totals` must start as zeros."""
+    """Fill `blocks` with the adjoint of `observe` at `weights`."""
     order, costate = len(chain), np.zeros(len(chain))
+    totals = blocks.ravel()[: len(blocks)]  # each is read before a block overwrites it
+    for k in range(len(totals)):
+        totals[k] = 0.0
     for i in range(len(places)):
         totals[places[i]] += weights[i]
     for k in range(len(blocks) - 1, -1, -1):
@@ -202,7 +204,7 @@ def interpolate(
     order, outputs = len(chain), np.empty(len(points))
     decays, weights, shares = np.empty((1, order)), np.empty(order), np.empty(2 * order)
     for i in range(len(points)):
-        k, total = np.intp(later[i]), 0.0
+        k, total = later[i], 0.0
         since = min(speed * (points[i] - knots[k - 1]), FORGOTTEN) if k else FORGOTTEN
         _respond(order, since, decays, 0)
         for a in range(order):

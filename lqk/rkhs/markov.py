@@ -100,12 +100,12 @@ class _MarkovDesign(Design):
         return values
 
     def adjoint(self, weights: Array) -> Array:
-        totals, blocks = np.zeros(self.shape[0]), np.empty(self.shape)
-        lags.adjoint(*self.system, self.gain, self.places, weights, totals, blocks)
+        blocks = np.empty(self.shape)
+        lags.adjoint(*self.system, self.gain, self.places, weights, blocks)
         return blocks.ravel()
 
     def solver(self, curvature: Array, ridge: float) -> ArrayMap | None:
-        bends = self.gain**2 * np.bincount(self.places, curvature, self.shape[0])
+        bends = np.asarray(np.bincount(self.places, self.gain**2 * curvature, self.shape[0]), float)
         factors = np.empty((*self.shape, self.shape[1])), np.empty(self.shape)
 
         def solve(right: Array) -> Array:
