@@ -109,8 +109,8 @@ class Objective(ABC):
         given = tuple(functions) if isinstance(functions, Sequence) else (functions,)
         if len(given) != len(self.starts) or not all(isinstance(f, Function) for f in given):
             raise InputError(
-                f"functions, or start, must be {len(self.starts)} lqk.Function, such as a result's functions; "
-                f"received {functions!r}"
+                f"functions, or start, must be {len(self.starts)} lqk.Function, such as those of "
+                f"a result; received {functions!r}"
             )
         for function, own in zip(given, self.starts, strict=True):
             if (function.basis.dimension, function.basis.shape) != (

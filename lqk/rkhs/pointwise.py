@@ -58,9 +58,9 @@ class Pointwise(Kernel):
         return Indicators(self)
 
     def through(self, values: ArrayLike) -> Function:
-        """The function with these values at the nodes."""
+        """The function with these values at the nodes, or with one value at them all."""
         given = array("values", values, copy=False)
-        if given.shape != self.nodes.shape:
+        if given.shape not in ((), self.nodes.shape):
             raise InputError(f"values must have shape {self.nodes.shape}; received {given.shape}")
         return Function(Indicators(self), np.sqrt(self.probabilities) * given)
 
