@@ -1,0 +1,316 @@
+"""A small valid call of everything in `lqk.linear` but control."""
+
+from functools import cache, partial
+
+import numpy as np
+
+import lqk
+from lqk import linear
+from tests.inputs.forms import SEED, any_length, given, nonnegative, pointwise, positive
+from tests.inputs.sweep import call
+
+F, G, H = [[0, 1], [-2, -1]], [[0], [1]], [[1, 0]]
+COVARIANCE = nonnegative([[2, 1], [1, 3]])
+SYSTEM = lqk.LinearSystem(F, G, H, Q=1, R=1, Pi0=1)
+TWO_OUTPUTS = lqk.LinearSystem(F, G, R=1, Pi0=1)
+TIMES, Y, ROWS = [0, 1, 2, 4], [1, 0, 2, 1], [[1, 0], [0, 2], [2, 1], [1, 1]]
+HORIZON = positive([0, 4], called="t0 T")
+INSIDE = given([3, 1, 2], refuses="negative")
+BREAKPOINTS = any_length([1, 2, 3])
+SAMPLES = given(Y, accepts="nan masked")
+
+
+def moments(estimate):
+    return estimate.mean, estimate.cov
+
+
+def smoothed(system):
+    return moments(lqk.smooth(system, TIMES, Y, noise=1))
+
+
+def filtered(system):
+    return moments(
+        linear.filter_record(
+            system, [0, 1], np.ones((2, system.evaluate("H", np.zeros(1)).shape[1]))
+        )
+    )
+
+
+def whole(posterior):
+    later = posterior.at([5.0])
+    return posterior.times, moments(posterior), posterior.log_likelihood, moments(later)
+
+
+@cache
+def posterior():
+    return lqk.smooth(SYSTEM, TIMES, Y, noise=1)
+
+
+def constant(matrix):
+    return lambda t: matrix
+
+
+def fitted(start, low, high, times, y):
+    def model(intensity):
+        return linear.random_walk(intensity), 1.0
+
+    return lqk.fit(model, {"intensity": start}, times, y, bounds={"intensity": (low, high)})
+
+
+SAMPLED = [
+    call(
+        "LinearSystem",
+        lqk.LinearSystem,
+        filtered,
+        F=F,
+        G=[[1, 0], [1, 1]],
+        H=[[1, 0], [1, 1]],
+        Q=COVARIANCE,
+        R=positive(COVARIANCE),
+        Pi0=COVARIANCE,
+    ),
+    call(
+        "LinearSystem of numbers",
+        lqk.LinearSystem,
+        filtered,
+        F=-1.0,
+        G=2.0,
+        H=given(1.0, called="F"),
+        Q=nonnegative(2.0),
+        R=positive(2.0),
+        Pi0=nonnegative(2.0),
+    ),
+    call(
+        "LinearSystem of callables, sampled",
+        partial(lqk.LinearSystem, Pi0=1),
+        smoothed,
+        F=constant(F),
+        G=constant(G),
+        H=given(constant(H), called="y"),
+        Q=nonnegative(constant(2.0)),
+    ),
+    call(
+        "LinearSystem of callables, continuous",
+        partial(lqk.LinearSystem, G=G, Pi0=1),
+        filtered,
+        F=constant(F),
+        H=any_length(constant(H)),
+        R=positive(constant(2.0)),
+    ),
+    call(
+        "random_walk",
+        linear.random_walk,
+        smoothed,
+        intensity=nonnegative(2.0),
+        Pi0=nonnegative(2.0),
+    ),
+    call(
+        "integrated_random_walk",
+        linear.integrated_random_walk,
+        smoothed,
+        intensity=nonnegative(2.0),
+        order=1,
+        Pi0=COVARIANCE,
+    ),
+    call(
+        "matern",
+        linear.matern,
+        smoothed,
+        nu=positive(1.5),
+        length_scale=positive(20.0),
+        variance=nonnegative(2.0),
+    ),
+    call(
+        "damped_oscillator",
+        linear.damped_oscillator,
+        smoothed,
+        period=positive(3.0),
+        damping=nonnegative(1.0),
+        variance=nonnegative(2.0),
+    ),
+    *[
+        each
+        for name, read in [("smooth", whole), ("log_likelihood", float)]
+        for each in (
+            call(
+                name,
+                partial(getattr(lqk, name), SYSTEM),
+                read,
+                times=TIMES,
+                y=SAMPLES,
+                noise=nonnegative([1, 2, 1, 3]),
+                prior_mean=[1, 2],
+                inputs=[1, 0, 1, 0],
+                B=G,
+            ),
+            call(
+                f"{name} of two outputs",
+                partial(getattr(lqk, name), TWO_OUTPUTS, TIMES),
+                read,
+                y=given(ROWS, accepts="nan masked"),
+                noise=COVARIANCE,
+                inputs=constant([1, 2]),
+            ),
+        )
+    ],
+    call(
+        "smooth with one noise",
+        partial(lqk.smooth, SYSTEM, TIMES, Y),
+        whole,
+        noise=nonnegative(2.0),
+    ),
+    call(
+        "smooth with a covariance each",
+        partial(lqk.smooth, TWO_OUTPUTS, TIMES, ROWS),
+        whole,
+        noise=nonnegative([COVARIANCE.value] * 4),
+    ),
+    call(
+        "smooth at length",
+        partial(lqk.smooth, SYSTEM),
+        whole,
+        times=list(range(500)),
+        y=given(Y * 125, accepts="nan masked"),
+        noise=nonnegative([1, 2] * 250),
+    ),
+    call(
+        "fit",
+        fitted,
+        lambda fit: (fit.log_likelihood, whole(fit.posterior)),
+        slow=True,
+        start=given(2.0, called="intensity"),
+        low=given(1.0, accepts="-inf", called="bounds"),
+        high=given(4.0, accepts="inf", called="bounds"),
+        times=TIMES,
+        y=SAMPLES,
+    ),
+    call(
+        "Posterior.at",
+        lambda times: posterior().at(times),
+        lambda at: np.column_stack([at.times, at.mean]),
+        times=pointwise(INSIDE),
+    ),
+    call("Posterior.sample", lambda size, seed: posterior().sample(size, seed), size=2, seed=SEED),
+]
+
+
+@cache
+def solved(kind):
+    return kind(SYSTEM, (0, 4), np.eye(2))
+
+
+def method(kind, name):
+    return lambda **arguments: getattr(solved(kind), name)(**arguments)
+
+
+def path(t):
+    return [np.sin(t), np.cos(t)]
+
+
+def adjoint(t):
+    return [np.sin(t) - np.cos(t), np.sin(t)]
+
+
+def kernel_calls(kind, member):
+    name, of = kind.__name__, partial(method, kind)
+    pair = {"s": pointwise(INSIDE), "t": any_length(INSIDE)}
+    terms = {"times": INSIDE, "coefficients": ROWS[:3]}
+    return [
+        call(
+            name,
+            partial(kind, SYSTEM),
+            lambda kernel: kernel(0, 0),
+            horizon=HORIZON,
+            Sigma_T=COVARIANCE,
+            breakpoints=BREAKPOINTS,
+        ),
+        call(f"{name}.__call__", of("__call__"), **pair),
+        call(f"{name}.gram", of("gram"), **pair),
+        call(f"{name}.diagonal", of("diagonal"), times=pointwise(INSIDE)),
+        call(f"{name}.apply", of("apply"), **terms, at=pointwise(INSIDE)),
+        call(f"{name}.expansion", of("expansion"), lambda function: function(1.5), **terms),
+        call(
+            f"{name}.expansion evaluated",
+            lambda times: solved(kind).expansion([1], [[1, 2]])(times),
+            times=pointwise(INSIDE, called="t at"),
+        ),
+        call(
+            f"{name}.operator", of("operator"), lambda gram: gram @ np.ones(gram.shape[1]), **pair
+        ),
+        call(
+            f"{name}.inner",
+            of("inner"),
+            slow=True,
+            first=member,
+            second=member,
+            breakpoints=BREAKPOINTS,
+        ),
+        call(f"{name}.norm", of("norm"), path=member, breakpoints=BREAKPOINTS),
+    ]
+
+
+def recorded(estimate):
+    return estimate.times, moments(estimate)
+
+
+flows = partial(method, lqk.RiccatiFlows)
+RECORD = {"times": given(TIMES, refuses="negative zero"), "y": Y, "mean0": [1, 2]}
+CONTINUOUS = [
+    *kernel_calls(lqk.TrajectoryKernel, path),
+    *kernel_calls(lqk.InformationKernel, adjoint),
+    call(
+        "TrajectoryKernel.gain",
+        method(lqk.TrajectoryKernel, "gain"),
+        s=pointwise(INSIDE),
+        t=any_length(INSIDE),
+    ),
+    call(
+        "RiccatiFlows",
+        partial(lqk.RiccatiFlows, SYSTEM),
+        lambda flows: flows.Sigma(0),
+        horizon=HORIZON,
+        Sigma_T=COVARIANCE,
+        breakpoints=BREAKPOINTS,
+    ),
+    *[
+        call(f"RiccatiFlows.{name}", flows(name), times=pointwise(INSIDE))
+        for name in ("Pi", "Sigma")
+    ],
+    *[
+        call(f"RiccatiFlows.{name}", flows(name), s=positive(3.0), t=nonnegative(1.0))
+        for name in ("Phi_Pi", "Phi_Sigma")
+    ],
+    call("filter_record", partial(linear.filter_record, SYSTEM), recorded, **RECORD),
+    call(
+        "filter_record of increments",
+        partial(linear.filter_record, TWO_OUTPUTS, TIMES, increments=True),
+        recorded,
+        y=ROWS[:3],
+    ),
+    call(
+        "smooth_record",
+        partial(linear.smooth_record, SYSTEM),
+        recorded,
+        **RECORD,
+        Sigma_T=COVARIANCE,
+    ),
+    call(
+        "smooth_record of a callable",
+        partial(linear.smooth_record, TWO_OUTPUTS, TIMES),
+        recorded,
+        y=path,
+    ),
+    call(
+        "solve_boundary_problem",
+        partial(linear.solve_boundary_problem, SYSTEM),
+        lambda found: (found.times, found.mu, found.nu),
+        horizon=given(HORIZON, called="times"),
+        times=any_length(INSIDE),
+        l_mu=[1, 2],
+        l_nu=path,
+        Sigma_T=COVARIANCE,
+        breakpoints=BREAKPOINTS,
+    ),
+]
+
+CALLS = SAMPLED + CONTINUOUS
