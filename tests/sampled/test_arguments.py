@@ -217,3 +217,30 @@ def test_an_index_that_shares_the_callers_array_is_not_kept():
     posterior = lqk.smooth(SYSTEM, pd.Index(times, copy=False), Y, 0.25)
     times += 1
     np.testing.assert_array_equal(posterior.times, TIMES)
+
+
+@pytest.mark.parametrize("zone", [None, "Europe/Paris"])
+@pytest.mark.parametrize(
+    ("text", "meant"),
+    [
+        (["Feb 2020", "April 2020"], ["2020-02-01", "2020-04-01"]),
+        (["3 February 2020", "Feb 4, 2020"], ["2020-02-03", "2020-02-04"]),
+        (["Mon, 03-Feb-2020", "2020-02-03 4:30 PM"], ["2020-02-03", "2020-02-03 16:30"]),
+        (["03/01/2020", "02/13/2020"], ["2020-03-01", "2020-02-13"]),
+        (["03.01.2020", "13.02.2020", "2020-02-03"], ["2020-01-03", "2020-02-13", "2020-02-03"]),
+        (["02/02/2020"], ["2020-02-02"]),
+        (["02/03/2020"], "day or month first"),
+        (["13/02/2020", "02/13/2020"], "day or month first"),
+        (["12:00"], "no year"),
+        (["20/02/13"], "no year"),
+    ],
+)
+def test_text_is_read_as_dates_unless_that_takes_a_guess(text, meant, zone):
+    weeks = pd.date_range("2020-01-01", periods=20, freq="7D", tz=zone)
+    posterior = lqk.smooth(lqk.LinearSystem(F=0), weeks, np.arange(20), 0.1, time_unit="1D")
+    if isinstance(meant, str):
+        with pytest.raises(InputError, match=meant):
+            posterior.at(text)
+    else:
+        dates = [pd.Timestamp(date, tz=zone) for date in meant]
+        assert np.array_equal(posterior.at(text).mean, posterior.at(dates).mean)

@@ -15,6 +15,7 @@ from .arguments import finite
 
 _NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}  # in each resolution of pandas
 _OFFSET = r"[T ]\d.*[-+Z]"  # ISO 8601 text that gives its distance from UTC
+_YEAR_LAST = r"(?<![\d:./-])(\d\d?)[-/. ](\d\d?)[-/. ]\d{4}"  # a day and a month, in some order
 
 
 class Clock(NamedTuple):
@@ -173,9 +174,10 @@ def _index(name: str, times: Any, like: Any = None) -> Any:
             return index
         if isinstance(like, pd.Timedelta):
             return pd.to_timedelta(index)
+        if index.inferred_type == "string":
+            index = _as_iso(index)
         if len(families := set(map(_family, index.dropna()))) > 1:
             raise ValueError(f"it mixes {' and '.join(sorted(families))}")
-        # Any other format leaves the order of day and month to a guess.
         dates = pd.to_datetime(index, utc="dates with a time zone" in families, format="ISO8601")
         zone = getattr(like, "tz", None)
         if index.inferred_type == "string" and dates.tz is None and zone is not None:
@@ -184,6 +186,24 @@ def _index(name: str, times: Any, like: Any = None) -> Any:
     except Exception as error:  # with pandas 2, a change of the clocks raises an error of pytz
         reason = str(error).partition(" You might want")[0]
         raise InputError(f"{name} must be a sequence of dates: {reason}") from None
+
+
+def _as_iso(text: Any) -> Any:
+    """Return an index of dates as ISO 8601 text, unless reading them would take a guess."""
+    import pandas as pd
+
+    if not pd.to_datetime(text, utc=True, format="ISO8601", errors="coerce").hasnans:
+        return text
+    if len(vague := text[~text.str.contains(r"\d{4}", na=True)]):
+        raise ValueError(f"{vague[0]!r} has no year of four digits")
+    first, second = text.str.extract(_YEAR_LAST).astype(float).to_numpy().T
+    day_first, month_first = first > 12, second > 12
+    if day_first.any() == month_first.any() and (unsure := abs(first - second) > 0).any():
+        raise ValueError(f"{text[unsure][0]!r} may have day or month first; write year-month-day")
+    return pd.Index(
+        pd.to_datetime(date, format="mixed", dayfirst=swap).isoformat()
+        for date, swap in zip(text, (day_first.any() & (first > 0)).tolist(), strict=True)
+    )
 
 
 def _instants(name: str, times: Any, like: Any = None) -> Any:
