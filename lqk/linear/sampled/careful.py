@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -27,7 +28,7 @@ class Head:
 
     def __init__(self, dynamics: Dynamics, *, returning: bool) -> None:
         self._samples, self._dynamics, self._returning = dynamics.samples, dynamics, returning
-        self.last = _Root.of_prior(self._samples)
+        self.last = _Root.of_prior(self._samples, dynamics.weights)
         self._starts: list[_Root] = []
         self._latest: _Record | None = None
 
@@ -91,9 +92,8 @@ class Head:
         rows, A, Q, real = short_steps(dynamics, start, stop, wide=wide)
         table, progress, kept = before.table.copy(), np.array(before.progress), len(A) * record
         tables, counts = np.empty((kept, *table.shape)), np.empty(kept)
-        status, step, worst = square_root.run_filter(
-            A, Q, dynamics.drift(rows), rows.H, rows.y, rows.noise, table, progress, tables, counts
-        )
+        model = A, Q, dynamics.drift(rows), rows.H, rows.y, rows.noise, dynamics.weights
+        status, step, worst = square_root.run_filter(*model, table, progress, tables, counts)
         if status == square_root.DONE:
             worst = before.worst if worst < 0 else start + int(real.searchsorted(worst))
             after = _Root(stop, table, Progress(*progress.tolist()), worst)
@@ -129,16 +129,17 @@ class _Root(NamedTuple):
     worst: int = 0  # the position of the largest error
 
     @classmethod
-    def of_prior(cls, samples: Samples) -> _Root:
+    def of_prior(cls, samples: Samples, weights: Array) -> _Root:
         n, (cov, diffuse) = samples.n, samples.prior
         k, (unknown,) = len(cov), diffuse.nonzero()
         root, table, d = np.empty((k, k)), np.zeros((2 * n + 1, 2 * n + 1)), len(unknown)
         square_root.factor(cov.copy(), root, np.empty(k, np.int64), np.empty((k, k)))
-        table[np.arange(d), unknown], table[d:k, :k] = 1.0, root[: k - d]
+        units = 1 / np.sqrt(weights[unknown])
+        table[np.arange(d), unknown], table[d:k, :k] = units, root[: k - d]
         table[-1, :k] = samples.prior_mean
         if k < n:
             table[:, k:n] = table[:, :k] @ samples.outputs.T
-        return cls(0, table, Progress(d))
+        return cls(0, table, Progress(d, log_likelihood=sum(map(math.log, units.tolist()))))
 
 
 def _moments(tables: Array, diffuse: Array) -> Estimate:

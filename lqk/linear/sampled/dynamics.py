@@ -49,6 +49,20 @@ class Dynamics:
                 return modal
         return plain
 
+    @cached_property
+    def weights(self) -> Array:
+        """The factors on the states' variances when the careful route compares them.
+
+        In a short unit of time the high derivatives of a diffuse trend are tiny, and taking them at
+        that size would lose their digits. So they are weighed by their effect over all the samples.
+        """
+        samples, weights = self.samples, np.ones(self.n)
+        if len(diffuse := samples.prior.diffuse.nonzero()[0]) > 2:
+            F = abs(self.system.evaluate("F", samples.between(0, 16))).max(axis=0)
+            span = samples.last - samples.first
+            weights[diffuse] = structure.influence(F[diffuse][:, diffuse], span) ** 2
+        return weights
+
     def magnifies_rounding(self, cov: Array, *, settled: bool) -> bool:
         """Return whether rounding `cov` could fill a direction that it lacks and F does not damp.
 

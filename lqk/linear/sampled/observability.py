@@ -39,7 +39,8 @@ def check_observable(dynamics: Dynamics) -> None:
 
     spread = np.sqrt(abs(own(system.evaluate("GQG", [samples.first]))[0].diagonal()))
     slowest = min(len(samples), 100) / (samples.last - samples.first or 1)  # rate that matters
-    given, disturbed = _Information(d), _Information(d)
+    weights = dynamics.weights[diffuse]
+    given, disturbed = _Information(weights), _Information(weights)
     # Irregular but fixed numbers, so that the answer is the same on every call.
     errors = _DISTURBANCE * np.sin(np.arange(1.0, 1 + (d + samples.p) * d) ** 2).reshape(-1, d)
     start, length, longest = 0, 2 * samples.n + 16, max(SCRATCH // samples.n**2, 8)
@@ -67,15 +68,17 @@ def check_observable(dynamics: Dynamics) -> None:
 class _Information:
     """The filter on diffuse states alone, with no process noise and with samples that are zero."""
 
-    def __init__(self, d: int) -> None:
+    def __init__(self, weights: Array) -> None:
+        self._weights, d = weights, len(weights)
         self.table = np.zeros((2 * d + 1, 2 * d + 1))
-        self.table[:d, :d], self.progress = np.eye(d), np.array(square_root.Progress(d))
+        self.table[:d, :d] = np.diag(1 / np.sqrt(weights))
+        self.progress = np.array(square_root.Progress(d))
 
     def add(self, A: Array, H: Array, y: Array, noise: Array) -> int:
         """Take more rows, and return the filter's status."""
         model = A, np.zeros_like(A), np.empty((0, 0)), np.ascontiguousarray(H), y, noise
-        no_record = np.empty((0, 0, 0)), np.empty(0)
-        return square_root.run_filter(*model, self.table, self.progress, *no_record)[0]
+        state, no_record = (self.table, self.progress), (np.empty((0, 0, 0)), np.empty(0))
+        return square_root.run_filter(*model, self._weights, *state, *no_record)[0]
 
     @property
     def value(self) -> float:

@@ -51,6 +51,7 @@ def run_filter(
     H: Array,
     y: Array,
     noise: Array,
+    weights: Array,
     table: Array,
     progress: Array,
     tables: Array,
@@ -58,8 +59,9 @@ def run_filter(
 ) -> tuple[int, int, int]:
     """Filter the rows of y, updating `table` in place and copying it to `tables` unless empty.
 
-    `progress` holds the numbers of a `Progress`, and is updated too. Returns a status, its row,
-    and the row of a new largest error or else -1.
+    `weights` multiply the states' variances when pivots are chosen. `progress` holds the numbers of
+    a `Progress`, and is updated too. Returns a status, its row, and the row of a new largest error
+    or else -1.
     """
     n, diffuse, worst = A.shape[1], int(progress[0]), -1
     _, largest, total, observed, largest_error = progress
@@ -100,7 +102,7 @@ def run_filter(
                 size += _squared(table[j, i])
         if not size < 1e305:
             return OVERFLOW, t, worst
-        if _compress(table, n + rank, n, diffuse, moderate, work) < diffuse:
+        if _compress(table, n + rank, weights, diffuse, moderate, work) < diffuse:
             return UNPINNED, t, worst
         seen, errors = False, 0.0
         for sensor in range(y.shape[1]):
@@ -137,6 +139,7 @@ def run_smoother(
     """
     n = len(root)
     work, stacked = np.empty((3, 2 * n + 1)), np.zeros((2 * n + 1, n + 1))
+    equal = np.ones(n)
     for t in range(len(tables) - 1, -1, -1):
         table = tables[t]
         for k in range(len(latents)):
@@ -164,7 +167,7 @@ def run_smoother(
                     stacked[k, i], weight = work[0, n + i], work[0, i]
                     for j in range(n):
                         covs[t, i, j] += weight * work[0, j]
-            _compress(stacked, 2 * n, n, 0, 0.0, work)
+            _compress(stacked, 2 * n, equal, 0, 0.0, work)
             for i in range(n):
                 for j in range(n):
                     root[i, j] = stacked[i, j]
@@ -255,13 +258,15 @@ def decorrelate(H: Array, y: Array, noise: Array, variances: Array) -> None:
 
 
 @_helper
-def _compress(table: Array, count: int, n: int, diffuse: int, moderate: float, work: Array) -> int:
+def _compress(
+    table: Array, count: int, weights: Array, diffuse: int, moderate: float, work: Array
+) -> int:
     """Mix the first `count` latents until at most n act on the first n columns. Return how many.
 
     Householder reflections with complete pivoting, among the diffuse latents first. A mean of up
     to `moderate` standard deviations moves from m to c.
     """
-    width, constant = table.shape[1], len(table) - 1
+    n, width, constant = len(weights), table.shape[1], len(table) - 1
     for j in range(n):
         stop = diffuse if j < diffuse else count
         for i in range(n):
@@ -271,7 +276,7 @@ def _compress(table: Array, count: int, n: int, diffuse: int, moderate: float, w
                 work[0, i] += _squared(table[row, i])
         column, top = 0, j
         for i in range(n):
-            column = i if work[0, i] > work[0, column] else column
+            column = i if work[0, i] * weights[i] > work[0, column] * weights[column] else column
         if not work[0, column] > 1e-305:
             return j
         for row in range(j, stop):
