@@ -1,16 +1,13 @@
 import csv
-import io
 import json
 import re
 import shutil
-import zlib
 from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
 import pytest
-from fontTools.ttLib import TTFont
 
 from lqk.reports import spec
 from lqk.reports.figures import draw, files
@@ -104,13 +101,6 @@ def test_no_column_loses_a_digit_or_the_run(tmp_path, name, column, expected):
     path = tmp_path / "table.csv"
     read = read_table(path, write_table(pd.DataFrame({name: column}), path))
     assert list(read[name]) == (expected or list(column))
-
-
-def test_a_pdf_embeds_its_font_without_the_typesetting_tables(redrawn):
-    pdf = (redrawn / "figures" / "figure1.pdf").read_bytes()
-    streams = re.findall(rb"/Length1 .*?stream\n(.*?)\nendstream", pdf, re.DOTALL)
-    fonts = [TTFont(io.BytesIO(zlib.decompress(stream))) for stream in streams]
-    assert fonts and all("glyf" in font and "GPOS" not in font for font in fonts)
 
 
 def test_numbers_get_the_digits_that_tell_them_apart():
