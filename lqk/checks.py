@@ -81,6 +81,15 @@ def array(
     return result
 
 
+def horizon(value: object) -> tuple[float, float]:
+    """Return the two ends of a horizon."""
+    ends = array("horizon", value)
+    if ends.shape != (2,) or not ends[0] < ends[1]:
+        raise InputError(f"horizon must be (t0, T) with t0 < T; received {value!r}")
+    start, end = ends.tolist()
+    return start, end
+
+
 def values_at(
     name: str, function: Callable[[float], object], times: Array, *, allow_inf: bool = False
 ) -> Array:

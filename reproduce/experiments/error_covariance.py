@@ -13,7 +13,7 @@ from lqk import checks
 from lqk.checks import Array
 
 from ..experiment import Band, Claim, Figure, Line, Outcome, Panel, Points, Rule
-from .talk_tools import Matrices, ends_of, root
+from .talk_tools import Matrices, root
 
 MARKS = 21
 # The chance that a true statement leaves its band at any of the times.
@@ -33,7 +33,7 @@ def run(
     stride = checks.count("intervals", intervals, least=MARKS - 1, most=100_000) // (MARKS - 1)
     model, rng = system(), np.random.default_rng(checks.count("seed", seed, least=0))
     free, held = (lqk.TrajectoryKernel(model, horizon, weight) for weight in (None, Sigma_T))
-    m, edges = Matrices.of(model), np.linspace(*ends_of(horizon), stride * (MARKS - 1) + 1)
+    m, edges = Matrices.of(model), np.linspace(*checks.horizon(horizon), stride * (MARKS - 1) + 1)
     marks, middles, n = edges[::stride], (edges[:-1] + edges[1:]) / 2, free.n
     gains = np.array([kernel.gain(marks, middles) for kernel in (free, held)])
     gains = np.moveaxis(gains, 2, 0).reshape(len(middles), 2 * MARKS * n, -1)

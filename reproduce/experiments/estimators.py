@@ -12,7 +12,7 @@ from lqk import checks
 from lqk.checks import Array
 
 from ..experiment import Band, Claim, Figure, Line, Outcome, Panel, Points
-from .talk_tools import Matrices, ends_of, gap, root
+from .talk_tools import Matrices, gap, root
 
 GRID = 121
 
@@ -27,7 +27,7 @@ def run(
     count = checks.count("sample_count", sample_count, least=2, most=GRID)
     variance = checks.positive("sample_variance", sample_variance)
     model, rng = system(), np.random.default_rng(checks.count("seed", seed, least=0))
-    m, times = Matrices.of(model), np.linspace(*ends_of(horizon), GRID)
+    m, times = Matrices.of(model), np.linspace(*checks.horizon(horizon), GRID)
     n, chosen = len(m.F), np.sort(rng.choice(GRID, count, replace=False))
     observe, prior = np.kron(np.eye(GRID)[chosen], m.H).astype(float), m.prior_covariance(times)
     truth = root(prior) @ rng.standard_normal(len(prior))

@@ -20,7 +20,7 @@ from lqk.checks import Array
 from lqk.linear import smooth_record
 
 from ..experiment import Claim, Figure, Line, Outcome, Panel, Points
-from .talk_tools import Matrices, ends_of, gap, gauss, record, root
+from .talk_tools import Matrices, gap, gauss, record, root
 
 KERNEL = "∫ K H* R⁻¹ y dt"
 
@@ -33,7 +33,9 @@ def run(
     redundant_R: list,
     polynomials: int,
 ) -> Outcome:
-    grid = _Grid.on(*ends_of(horizon), checks.count("polynomials", polynomials, least=2, most=200))
+    grid = _Grid.on(
+        *checks.horizon(horizon), checks.count("polynomials", polynomials, least=2, most=200)
+    )
     cases = {"H onto": system(), "H not onto": system(H=redundant_H, R=redundant_R)}
     curves, values, claims = [], [], []
     for case, model in cases.items():

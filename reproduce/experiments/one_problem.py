@@ -13,7 +13,7 @@ from lqk import checks
 from lqk.linear import smooth_record
 
 from ..experiment import Claim, Figure, Line, Outcome, Panel, Points
-from .talk_tools import Matrices, ends_of, gap, record
+from .talk_tools import Matrices, gap, record
 
 
 def run(
@@ -22,7 +22,7 @@ def run(
     sample_count: int,
     sample_variance: float,
 ) -> Outcome:
-    model, (t0, T) = system(), ends_of(horizon)
+    model, (t0, T) = system(), checks.horizon(horizon)
     m, variance = Matrices.of(model), checks.positive("sample_variance", sample_variance)
     count = checks.count("sample_count", sample_count, least=2, most=200)
     times, sampled, outputs = np.linspace(t0, T, 201), np.linspace(t0, T, count), len(m.H)

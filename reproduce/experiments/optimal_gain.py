@@ -15,7 +15,7 @@ from lqk import checks
 from lqk.checks import Array, InputError
 
 from ..experiment import Claim, Figure, Line, Outcome, Panel, Points, Rule
-from .talk_tools import Matrices, ends_of, gap, gauss
+from .talk_tools import Matrices, gap, gauss
 
 NODES = 40
 CELLS = 200
@@ -24,7 +24,7 @@ CELLS = 200
 def run(
     system: Callable[..., lqk.LinearSystem], horizon: list, estimate_at: float, direction: list
 ) -> Outcome:
-    (t0, T), s, model = ends_of(horizon), checks.number("estimate_at", estimate_at), system()
+    (t0, T), s, model = checks.horizon(horizon), checks.number("estimate_at", estimate_at), system()
     K, m, aim = (
         lqk.TrajectoryKernel(model, horizon),
         Matrices.of(model),

@@ -14,7 +14,7 @@ from lqk import checks
 from lqk.checks import Array
 
 from ..experiment import Claim, Figure, Line, Outcome, Panel, Points
-from .talk_tools import Matrices, ends_of, gap
+from .talk_tools import Matrices, gap
 
 _TIGHT = {"method": "DOP853", "rtol": 1e-13, "atol": 1e-14, "dense_output": True}
 
@@ -22,7 +22,7 @@ _TIGHT = {"method": "DOP853", "rtol": 1e-13, "atol": 1e-14, "dense_output": True
 def run(
     system: Callable[..., lqk.LinearSystem], horizon: list, end_weight: float, durations: list
 ) -> Outcome:
-    m, (t0, T) = Matrices.of(system()), ends_of(horizon)
+    m, (t0, T) = Matrices.of(system()), checks.horizon(horizon)
     weight, n = checks.positive("end_weight", end_weight), len(m.F)
     target, times = np.eye(n)[0], np.linspace(t0, T, 201)
 

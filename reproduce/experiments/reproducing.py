@@ -10,14 +10,15 @@ from numpy.polynomial import chebyshev
 from scipy.integrate import solve_ivp
 
 import lqk
+from lqk import checks
 from lqk.checks import Array
 
 from ..experiment import Claim, Figure, Heatmap, Line, Outcome, Panel, Points
-from .talk_tools import Matrices, ends_of, gap, root
+from .talk_tools import Matrices, gap, root
 
 
 def run(system: Callable[..., lqk.LinearSystem], horizon: list, Sigma_T: list) -> Outcome:
-    (t0, T), model = ends_of(horizon), system()
+    (t0, T), model = checks.horizon(horizon), system()
     K, Lambda = (
         kind(model, horizon, Sigma_T) for kind in (lqk.TrajectoryKernel, lqk.InformationKernel)
     )

@@ -13,7 +13,7 @@ from lqk.checks import InputError
 from lqk.linear import smooth_record
 
 from ..experiment import Claim, Figure, Line, Outcome, Panel
-from .talk_tools import Matrices, ends_of, gap, record
+from .talk_tools import Matrices, gap, record
 
 PLAIN, HALVED, MISREAD = "R / h", "R / h, doubled at the ends", "R"
 
@@ -22,7 +22,7 @@ def run(system: Callable[..., lqk.LinearSystem], horizon: list, interval_counts:
     counts = sorted({checks.count("interval_counts", c, most=100_000) for c in interval_counts})
     if len(counts) < 2:
         raise InputError("interval_counts must hold at least two different counts")
-    model, (t0, T) = system(), ends_of(horizon)
+    model, (t0, T) = system(), checks.horizon(horizon)
     m, rows = Matrices.of(model), []
     for count in counts:
         times, h = np.linspace(t0, T, count + 1), (T - t0) / count

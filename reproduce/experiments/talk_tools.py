@@ -9,7 +9,7 @@ from numpy.polynomial import legendre
 from numpy.typing import ArrayLike
 from scipy.linalg import expm
 
-from lqk import LinearSystem, checks
+from lqk import LinearSystem
 from lqk.checks import Array, InputError
 
 
@@ -51,14 +51,6 @@ class Matrices:
             cov[past, new] = cov[new, past].T
             cov[new, new] = A @ cov[last, last] @ A.T + W
         return cov
-
-
-def ends_of(horizon: ArrayLike) -> tuple[float, float]:
-    """Return a checked horizon."""
-    ends = checks.array("horizon", horizon)
-    if ends.shape != (2,) or ends[0] >= ends[1]:
-        raise InputError(f"horizon must be [t0, T] with t0 < T; received {horizon!r}")
-    return float(ends[0]), float(ends[1])
 
 
 def root(covariance: Array) -> Array:

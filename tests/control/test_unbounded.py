@@ -136,3 +136,13 @@ def test_the_lower_bound_allows_for_inputs_that_a_coarse_mesh_cannot_hold(data):
     excess = coarse.cost - exact.cost
     assert excess > 1e-8 * exact.cost  # or the mesh is not coarse
     assert exact.cost - 10 * excess < coarse.lower_bound <= exact.cost
+
+
+@pytest.mark.parametrize("constraints", [[], [lqk.PathConstraint([0, 1], lower=-0.1)]])
+@pytest.mark.parametrize("waypoints", [[], [lqk.Waypoint(4, [0, 1], 0)]])
+def test_a_heavy_terminal_weight_on_a_reference_acts_as_a_final_state(constraints, waypoints):
+    S = np.array([[2, 1], [1, 3.0]])
+    problem = {"A": [[0, 1], [0, 0]], "B": [[1, 0], [1, 1]], "Q": S, "R": S, "x0": [0, 1]}
+    problem |= {"horizon": (0, 4), "reference": [1, 0], "constraints": constraints}
+    heavy = lqk.solve_lq(**problem, Sigma_T=1e12 * S, waypoints=waypoints)
+    assert_allclose(heavy.cost, lqk.solve_lq(**problem, x_final=[1, 0]).cost, rtol=2e-8)

@@ -60,7 +60,7 @@ class Cells:
         self.zeros = np.zeros((len(self.widths), self.sides.shape[-2]))
         self.program = Program(boundary, knots)
         self._stored = features.fill(self.program, self.widths, at, self._weight)
-        self.program.add_prices()
+        self.program.finish()
 
     def table(self, test: poly.Test, near: Mask, margin: Array, ease: float = 0.0) -> Array:
         """Return a test's conditions on the `near` pairs of cell and side, with a `margin`."""

@@ -134,8 +134,8 @@ class Problem:
     ----------
     start_root : (n, r) array
         The start is ``x0 + start_root @ e``, at a cost of ``start_weight * |e|²``.
-    terminal : (n + 1, n + 1) array
-        The terminal cost, as a quadratic form in (x, 1).
+    Sigma_T, target, terminal_linear : array or None
+        The terminal cost. Each is None if it adds nothing.
     points : Points
         The waypoints, a row each.
     events : array
@@ -145,10 +145,7 @@ class Problem:
     def __init__(
         self, given: dict[str, Any], waypoints: list[Waypoint], constraints: list[PathConstraint]
     ) -> None:
-        ends = checks.array("horizon", given["horizon"])
-        if ends.shape != (2,) or not ends[0] < ends[1]:
-            raise InputError(f"horizon must be (start, end) with start < end; received {ends}")
-        self.start, self.end = ends.tolist()
+        self.start, self.end = checks.horizon(given["horizon"])
         self.duration = self.end - self.start
         self.resolution = 4 * math.ulp(max(abs(self.start), abs(self.end)))
 
@@ -259,7 +256,8 @@ class Problem:
     def terminal_cost(self, x: Array) -> float:
         cost = 0.0 if self.terminal_linear is None else self.terminal_linear.dot(x)
         if self.Sigma_T is not None:
-            cost += (x - self._target).dot(self.Sigma_T).dot(x - self._target)
+            error = x if self.target is None else x - self.target
+            cost += error.dot(self.Sigma_T).dot(error)
         return float(cost)
 
     def _optional(self, name: str, given: dict[str, Any], shaper: Any) -> Schedule | None:
@@ -282,19 +280,13 @@ class Problem:
         n = self.n
         self.Sigma_T: Array | None = None
         self.terminal_linear: Array | None = None
-        self.terminal = terminal = np.zeros((n + 1, n + 1))
+        self.target: Array | None = None
         if Sigma_T is not None:
             self.Sigma_T = shapes.weight(n, "Sigma_T", shapes.one("Sigma_T", Sigma_T))[0]
-            self._target = self.reference(np.array(self.end)) if self.reference else np.zeros(n)
-            pull = self.Sigma_T.dot(self._target)
-            terminal[:n, :n], terminal[n, :n] = self.Sigma_T, -pull
-            terminal[n, n] = self._target.dot(pull)
+            self.target = self.reference(np.array(self.end)) if self.reference else None
         if linear is not None:
             stack = shapes.vector(n, "terminal_linear", shapes.one("terminal_linear", linear))
-            if np.count_nonzero(stack):
-                self.terminal_linear = stack[0]
-                terminal[n, :n] += 0.5 * stack[0]
-        terminal[:n, n] = terminal[n, :n]
+            self.terminal_linear = stack[0] if np.count_nonzero(stack) else None
 
     def _read_waypoints(self, waypoints: list[Waypoint], x_final: Any) -> None:
         named = {f"waypoints[{index}]": point for index, point in enumerate(waypoints)}

@@ -80,7 +80,8 @@ class Boundary:
         n, root, width = problem.n, problem.start_root, free + problem.n + 1
         self.lead = lead = -(-root.shape[1] // free)
         self.H, self.F = np.zeros((lead + 1, width, width)), np.zeros((lead + 1, n, width))
-        self.H[-1, free:, free:] = problem.terminal
+        if problem.terminal_linear is not None:
+            self.H[-1, -1, free:-1] = self.H[-1, free:-1, -1] = 0.5 * problem.terminal_linear
         self.H[-1].flat[: free * width : width + 1] = 1
         for k in range(lead):
             block = root[:, k * free : (k + 1) * free]
@@ -107,7 +108,7 @@ class Boundary:
 class Program:
     """The stages between `knots`, within a `boundary`.
 
-    Set ``H[k]`` and ``F[k]`` for each interval k, then call `add_prices`. See `interior` for both.
+    Set ``H[k]`` and ``F[k]`` for each interval k, then call `finish`. See `interior` for both.
     """
 
     def __init__(self, boundary: Boundary, knots: Array) -> None:
@@ -122,13 +123,22 @@ class Program:
         self._points = boundary.table.copy()
         self._points[:, KNOT] = knots.searchsorted(boundary.points.times)
 
-    def add_prices(self) -> None:
+    def finish(self) -> None:
+        """Add any prices and Sigma_T. The last state counts from its target, so nothing cancels."""
         H, free, prices = self._H, self.boundary.free, self.boundary.prices
         if prices is not None:
             diagonals = H.reshape(len(H), -1)[:, :: H.shape[1] + 1]
             np.add.at(H[:, free:-1, -1], self._loss_stages, 0.5 * prices.linear)
             np.add.at(diagonals[:, free:-1], self._loss_stages, prices.quadratic)
             H[:, -1, free:-1] = H[:, free:-1, -1]
+        if (target := self.boundary.problem.target) is not None:
+            shift = np.eye(H.shape[1])
+            shift[free:-1, -1] = target
+            H[-1] = shift.T @ H[-1] @ shift
+            self.F[-1, :, -1] -= target
+            self._points[self._points[:, KNOT] == len(self.F), ROW:] @= shift
+        if self.boundary.problem.Sigma_T is not None:
+            H[-1, free:-1, free:-1] += self.boundary.problem.Sigma_T
 
     @property
     def _loss_stages(self) -> Index:
@@ -151,11 +161,14 @@ class Program:
             product = (extra[:, SLACK] * extra[:, MULTIPLIER]).max(initial=0.0) or 1.0
             points[:, SOFTNESS], loose = softness, 1 - points[:, EQUAL]
             points[:, SLACK], points[:, MULTIPLIER] = loose * product / price, loose * price
-        return Optimum._make(
+        optimum = Optimum._make(
             interior.minimise(
                 *self._stages, (points, extra), self.boundary.start, gap, floor, leeway
             )
         )
+        if self.boundary.problem.target is not None:
+            optimum.variables[-1, self.boundary.free : -1] += self.boundary.problem.target
+        return optimum
 
     def point_cost(self, optimum: Optimum) -> float:
         """Return the part of the cost that is no integral, summed so that nothing cancels."""

@@ -98,7 +98,7 @@ def solve_by_sections(flow: Flow, prices: Prices | None, tol: float) -> Solution
     program.H[:, :n, :n], program.H[:, n : n + size, n : n + size] = np.eye(n), information
     program.F[:, :, :n] = square_roots(noise[:, :n, :n])
     program.F[:, :, n : n + size] = transition[:, :n]
-    program.add_prices()
+    program.finish()
     optimum = program.solve(0.01 * min(tol, 1e-12))
     if not optimum.solved:
         return None
