@@ -1,8 +1,8 @@
-from .baselines import LBFGS as LBFGS
 from .baselines import Adam as Adam
 from .baselines import Armijo as Armijo
 from .baselines import Nesterov as Nesterov
 from .block import Block as Block
+from .lbfgs import LBFGS as LBFGS
 from .methods import DiscreteGradient as DiscreteGradient
 from .methods import GradientDescent as GradientDescent
 from .minimization import minimize as minimize

@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 
 from ..checks import Array
-from ..rkhs.basis import ArrayMap
 from .block import Root
 from .differences import divided_differences, quotient_slopes
 from .implicit import solve_step
@@ -34,9 +33,6 @@ class ChainRuleBlock(SeparableBlock):
 
     def turned_over(self, curvature: Array) -> Array:
         return np.abs(curvature)
-
-    def solver(self, curvature: Array, ridge: float) -> ArrayMap | None:
-        return self.design.solver(curvature, ridge)
 
     def solve(self, rate: float, tolerance: float) -> Root:
         return solve_step(self, rate, tolerance, newton)

@@ -8,7 +8,7 @@ For one number that is the divided difference. A vector-valued function takes it
 functional J at all is the case of one point, whose value is the function's coordinates.
 
 Unlike the divided difference, w is not the gradient of a potential: Newton's matrix is not
-symmetric, and over long moves his method may wander. Then g is replaced by a Gauss rule for the
+symmetric, and over long moves the method may wander. Then g is replaced by a Gauss rule for the
 mean gradient along the move. That is a discrete derivative too, and with enough nodes it has a
 potential.
 """

@@ -50,6 +50,7 @@ class SeparableBlock(Block):
     refresh = 0.02
     """Newton's matrix is kept while each step cuts the residual to this share or less."""
     trial_passes = 1
+    """The passes that one trial takes."""
 
     def __init__(self, iterate: Iterate, index: int) -> None:
         run, evaluation = iterate.run, iterate.evaluation
@@ -76,9 +77,9 @@ class SeparableBlock(Block):
     def turned_over(self, curvature: Array) -> Array:
         """The curvature with its negative parts made positive."""
 
-    @abstractmethod
     def solver(self, curvature: Array, ridge: float) -> ArrayMap | None:
         """Solves Newton's system. None, or a zero solution, means that it is not definite."""
+        return self.design.solver(curvature, ridge)
 
     def gradient(self) -> Array:
         slopes = (self.take_limit().slope.T * self.weights).T

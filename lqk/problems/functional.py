@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 from scipy.linalg.lapack import dgetrf, dgetrs
@@ -16,13 +15,12 @@ from ..descent.gonzalez import GonzalezBlock
 from ..descent.implicit import Candidate, Equation
 from ..descent.itoh_abe import solve_by_coordinates
 from ..descent.objective import Iterate, Objective, Pass
-from ..rkhs import Basis, Design, Function, as_points
+from ..rkhs import Basis, Design, Function
 from ..rkhs.basis import ArrayMap
 
 MAX_COORDINATES = 500  # a Newton step takes about their square in calls of J
 FEW_COORDINATES = 20  # past this, updates learn the Hessian sooner than differences measure it
-MAX_SITES = 256  # sets of points whose design is kept
-MAX_SITE_ENTRIES = 1_000_000
+MAX_KEPT_ENTRIES = 20_000_000  # of the designs at the points where J reads the function
 
 
 class Functional(Objective):
@@ -37,19 +35,25 @@ class Functional(Objective):
                 f"to {MAX_COORDINATES}"
             )
         self.J, self.starts, self.weights, self.penalties = J, (start,), np.ones(1), (0.0,)
-        self._sites: set[bytes] = set()
-        self._design = lru_cache(MAX_SITES)(_design)
+        self._sites: dict[bytes, tuple[Basis, Design] | None] = {}
+        self._room = MAX_KEPT_ENTRIES
+        # Noting the sites once, here, keeps every later result free of the order of the calls.
         self.J(_Probe(start.basis, start.coordinates.copy(), start.offset, self._note))
         if not math.isfinite(cost := self.start().cost):
             raise InputError(f"J must be finite at the start; it returned {cost}")
 
     def _note(self, basis: Basis, points: Array) -> None:
-        if len(self._sites) < MAX_SITES and 0 < len(points) * basis.size <= MAX_SITE_ENTRIES:
-            self._sites.add(points.tobytes())
+        if 0 < len(points) * basis.size <= self._room:
+            self._room -= len(points) * basis.size
+            self._sites[points.tobytes()] = None
 
     def _design_at(self, basis: Basis, points: Array) -> Design | None:
-        site = points.tobytes()
-        return self._design(basis, site) if basis.fixed and site in self._sites else None
+        if not basis.fixed or (site := points.tobytes()) not in self._sites:
+            return None
+        kept = self._sites[site]
+        if kept is None or kept[0] is not basis:
+            kept = self._sites[site] = basis, basis.at(points)
+        return kept[1]
 
     def evaluate(self, functions: tuple[Function, ...]) -> Pass:
         (h,) = functions
@@ -83,10 +87,6 @@ class _Probe(Function):
         return super()._own_values(points) if design is None else design.values(self.coordinates)
 
 
-def _design(basis: Basis, site: bytes) -> Design:
-    return basis.at(as_points("points", np.frombuffer(site).reshape(-1, basis.dimension)))
-
-
 class _CoordinateBlock(GonzalezBlock):
     """A Hessian takes m² calls of J, so between two of them each trial's gradient updates it."""
 
@@ -118,7 +118,7 @@ class _CoordinateBlock(GonzalezBlock):
         return self._changes
 
     def solver(self, curvature: Array, ridge: float) -> ArrayMap | None:
-        return self.design.solver(curvature, ridge)
+        return self.design.solver(curvature, ridge)  # small enough to solve directly
 
     def fall_back(self, equation: Equation, best: Candidate) -> Candidate:
         # A Gauss rule would multiply the calls of J, and each Hessian already takes thousands.
