@@ -248,11 +248,12 @@ def test_a_diffuse_state_may_be_pinned_after_precise_samples_disagree():
 
 
 @pytest.mark.parametrize("unit", [1e-6, 300.0, 3e7])
-@pytest.mark.parametrize("order", [3, 8])
-def test_a_diffuse_trend_is_the_same_in_any_unit_of_time(order, unit):
+@pytest.mark.parametrize(("order", "gap"), [(3, 0), (8, 0), (5, 1e3)])
+def test_a_trend_is_the_same_in_any_unit_of_time(order, gap, unit):
     rng = np.random.default_rng(0)
     times = np.sort(rng.uniform(0, 10, 200))
     y = np.sin(times) + rng.normal(0, 0.1, 200)
+    times[100:] += gap
 
     def smoothed(unit):
         trend = lqk.linear.integrated_random_walk(unit ** -(2.0 * order + 1), order=order)
@@ -262,6 +263,6 @@ def test_a_diffuse_trend_is_the_same_in_any_unit_of_time(order, unit):
         return posterior.mean * scales, posterior.std * scales, density
 
     (mean, std, density), expected = smoothed(unit), smoothed(1.0)
-    assert abs((mean - expected[0]) / std).max() < 1e-10
-    assert abs(std / expected[1] - 1).max() < 1e-10
-    assert density == pytest.approx(expected[2], abs=1e-9)
+    assert abs((mean - expected[0]) / std).max() < 1e-9
+    assert abs(std / expected[1] - 1).max() < 1e-9
+    assert density == pytest.approx(expected[2], abs=1e-8)

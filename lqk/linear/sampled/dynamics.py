@@ -16,12 +16,14 @@ from ..system import LinearSystem
 from . import structure
 from .covariance import FILTER_LOSS
 from .discretise import discretise, pack, padded, tabulate
+from .influence import squared_influence
 
 if TYPE_CHECKING:
     from ..continuous.steps import Coefficient, Hamiltonian
     from .samples import Rows, Samples
 
 _WINDOW = 2048
+_LOOK_AHEAD = 30  # samples
 _NO_DRIFT = np.empty((0, 0))
 _known: WeakKeyDictionary[LinearSystem, dict[str, structure.Blocks | None]] = WeakKeyDictionary()
 
@@ -53,15 +55,15 @@ class Dynamics:
     def weights(self) -> Array:
         """The factors on the states' variances when the careful route compares them.
 
-        In a short unit of time the high derivatives of a diffuse trend are tiny, and taking them at
-        that size would lose their digits. So they are weighed by their effect over all the samples.
+        The order of its pivots must not depend on the unit of time. Highest derivative first loses
+        the digits of a trend after a long gap, and level first those of a wide prior. So a state
+        counts by its effect over the next few samples. Two states lose little in either order.
         """
-        samples, weights = self.samples, np.ones(self.n)
-        if len(diffuse := samples.prior.diffuse.nonzero()[0]) > 2:
-            F = abs(self.system.evaluate("F", samples.between(0, 16))).max(axis=0)
-            span = samples.last - samples.first
-            weights[diffuse] = structure.influence(F[diffuse][:, diffuse], span) ** 2
-        return weights
+        if self.n < 3:
+            return np.ones(self.n)
+        times = self.samples.between(0, 16)
+        F, H = (np.array(self.system.evaluate(name, times), order="C") for name in "FH")
+        return squared_influence(F, H, _LOOK_AHEAD * self.samples.spacing)
 
     def magnifies_rounding(self, cov: Array, *, settled: bool) -> bool:
         """Return whether rounding `cov` could fill a direction that it lacks and F does not damp.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -98,6 +99,14 @@ class Samples:
         """Return the user's number for the sample at a sorted position."""
         return position if self.order is None else int(self.order[position])
 
+    @cached_property
+    def spacing(self) -> float:
+        """The median step between the first samples, repeats aside."""
+        times = self.times[self.given(0, 256)]
+        steps = times[1:] - times[:-1]
+        (steps := steps[steps > 0]).sort()
+        return float(steps[len(steps) // 2]) if len(steps) else 0.0
+
     def sorted_times(self) -> Array:
         return self.times[self.given(0, len(self))]
 
@@ -129,6 +138,7 @@ class Samples:
         latest = np.maximum(np.searchsorted(self.sorted_times(), times, side="right") - 1, 0)
         source = np.r_[: len(self), latest if self.order is None else self.order[latest]]
         result = copy.copy(self)
+        result.spacing = self.spacing  # of the real samples
         result.times = np.concatenate([self.times, times])
         result.y = np.concatenate([self.y, np.full((len(times), self.p), np.nan)])
         if len(self.noise) > 1:

@@ -112,33 +112,12 @@ def modal(F: Array, W: Array) -> Blocks | None:
     return Blocks(F, W, basis @ flat.T, flat @ inverse, shift, floor, shortest_step=shortest)
 
 
-def influence(F: Array, span: float) -> Array:
-    """Estimate the most that a unit of each state moves any state within `span`, given F ≥ 0."""
-    reach = _reach(F > 0)
-    mutual, durations = reach * reach.T, np.full(len(F), span)
-    for first in set(mutual.argmax(axis=1).tolist()):  # A loop acts only for its own time scale.
-        loop = mutual[first] > 0
-        if (rate := abs(np.linalg.eigvals(F[loop][:, loop])).max()) * span > 1:
-            durations[loop] = 1 / rate
-    result = np.ones(len(F))
-    with np.errstate(over="ignore"):
-        gains = F * np.minimum(durations, durations[:, None])
-        for _ in range(len(F) - 1):
-            result = (gains * result[:, None]).max(axis=0).clip(result, 1e100)
-    return result
-
-
-def _reach(coupled: np.ndarray) -> Array:
-    """Return 1 where a path of couplings leads from the column to the row, and 0 elsewhere."""
-    reach = coupled + np.eye(len(coupled))
+def _groups(coupled: np.ndarray) -> list[list[int]]:
+    reach = (coupled | coupled.T) + np.eye(len(coupled))
     for _ in range(len(coupled).bit_length()):
         reach = np.sign(reach @ reach)
-    return reach
-
-
-def _groups(coupled: np.ndarray) -> list[list[int]]:
     groups: dict[int, list[int]] = {}
-    for state, first in enumerate(_reach(coupled | coupled.T).argmax(axis=1).tolist()):
+    for state, first in enumerate(reach.argmax(axis=1).tolist()):
         groups.setdefault(first, []).append(state)
     return list(groups.values())
 
