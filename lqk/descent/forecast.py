@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 import numpy as np
-from numba import njit
 
 from ..checks import Array
 from ..rkhs import Basis
+from .differences import summing
 
 DEPTH = 8
 
@@ -34,24 +34,26 @@ class Forecast:
         return self.next
 
     def record(self, step: Array) -> None:
-        self.differences, prediction, trusted = _extend(self.differences, step)
-        self.next = prediction if trusted else None
+        # Made here because NumPy, unlike numba, asks for huge pages for large arrays.
+        differences = np.empty((min(len(self.differences) + 1, DEPTH), len(step)))
+        errors = _extend(self.differences, step, differences)
+        best = errors.argmin()
+        trusted = errors[best] < 0.01 * errors[0]
+        self.differences = differences
+        self.next = differences[:best].sum(axis=0) if trusted else None
 
 
-@njit(cache=True)
-def _extend(before: Array, step: Array) -> tuple[Array, Array, bool]:
-    """Backward difference k is also the error that extrapolating from k terms would have made."""
-    differences = np.empty((min(len(before) + 1, DEPTH), len(step)))
-    errors = np.zeros(len(differences))
+@summing
+def _extend(before: Array, step: Array, differences: Array) -> Array:
+    """Fill in the backward `differences`, and return their squared norms.
+
+    Difference k is also the error that extrapolating from k terms would have made.
+    """
+    errors, previous = np.empty(len(differences)), step
     for k in range(len(differences)):
+        row, error = differences[k], 0.0
         for j in range(len(step)):
-            differences[k, j] = differences[k - 1, j] - before[k - 1, j] if k else step[j]
-            errors[k] += differences[k, j] ** 2
-    best = 0
-    for k in range(len(errors)):
-        best = k if errors[k] < errors[best] else best
-    prediction = np.zeros(len(step))
-    for k in range(best):
-        for j in range(len(step)):
-            prediction[j] += differences[k, j]
-    return differences, prediction, errors[best] < 0.01 * errors[0]
+            row[j] = previous[j] - before[k - 1, j] if k else step[j]
+            error += row[j] * row[j]
+        errors[k], previous = error, row
+    return errors
