@@ -266,3 +266,13 @@ def test_a_trend_is_the_same_in_any_unit_of_time(order, gap, unit):
     assert abs((mean - expected[0]) / std).max() < 1e-9
     assert abs(std / expected[1] - 1).max() < 1e-9
     assert density == pytest.approx(expected[2], abs=1e-8)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_trend_without_noise_is_least_squares_at_steps_of_any_size(seed):
+    rng = np.random.default_rng(seed)
+    times, y = np.cumsum(10 ** rng.uniform(-7, 0, 120)), rng.normal(size=120)
+    posterior = lqk.smooth(LinearSystem(F=np.eye(6, k=1), H=np.eye(6)[0], Q=0), 1e6 * times, y, 1)
+    fitted = np.polynomial.Chebyshev.fit(1e6 * times, y, 5)
+    expected = np.transpose([fitted.deriv(k)(1e6 * times) for k in range(6)])
+    assert abs((posterior.mean - expected) / posterior.std).max() < 1e-10

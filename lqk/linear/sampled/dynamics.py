@@ -63,7 +63,7 @@ class Dynamics:
             return np.ones(self.n)
         times = self.samples.between(0, 16)
         F, H = (np.array(self.system.evaluate(name, times), order="C") for name in "FH")
-        return squared_influence(F, H, _LOOK_AHEAD * self.samples.spacing)
+        return squared_influence(F, H, _LOOK_AHEAD * self.samples.usual_step)
 
     def magnifies_rounding(self, cov: Array, *, settled: bool) -> bool:
         """Return whether rounding `cov` could fill a direction that it lacks and F does not damp.

@@ -100,12 +100,12 @@ class Samples:
         return position if self.order is None else int(self.order[position])
 
     @cached_property
-    def spacing(self) -> float:
-        """The median step between the first samples, repeats aside."""
+    def usual_step(self) -> float:
+        """A long but ordinary step between the first samples: seven in eight are no longer."""
         times = self.times[self.given(0, 256)]
         steps = times[1:] - times[:-1]
         (steps := steps[steps > 0]).sort()
-        return float(steps[len(steps) // 2]) if len(steps) else 0.0
+        return float(steps[(len(steps) - 1) * 7 // 8]) if len(steps) else 0.0
 
     def sorted_times(self) -> Array:
         return self.times[self.given(0, len(self))]
@@ -138,7 +138,7 @@ class Samples:
         latest = np.maximum(np.searchsorted(self.sorted_times(), times, side="right") - 1, 0)
         source = np.r_[: len(self), latest if self.order is None else self.order[latest]]
         result = copy.copy(self)
-        result.spacing = self.spacing  # of the real samples
+        result.usual_step = self.usual_step  # of the real samples
         result.times = np.concatenate([self.times, times])
         result.y = np.concatenate([self.y, np.full((len(times), self.p), np.nan)])
         if len(self.noise) > 1:
