@@ -7,7 +7,7 @@ from numpy.polynomial.chebyshev import chebvander
 
 from lqk.checks import Array
 
-from .compiling import Indices, compiled, internal
+from .compiling import Indices, compiled, in_place, internal
 
 DEGREE = 16
 TOLERANCE = 1e-13
@@ -41,13 +41,13 @@ def _interpolate(points: Array, values: Array) -> Array:
     return series
 
 
-@internal
+@in_place
 def _slopes(nodes: Array, values: Array, entry: int, slopes: Array) -> None:
     for k in range(DEGREE):
         slopes[k] = (values[k + 1, entry] - values[k, entry]) / (nodes[k + 1] - nodes[k])
 
 
-@internal
+@in_place
 def _rounding(slopes: Array, bits: int, size: float, spacing: float) -> float:
     """Bound the error in an entry from rounding the time, and from single precision."""
     median = np.inf
@@ -62,7 +62,7 @@ def _rounding(slopes: Array, bits: int, size: float, spacing: float) -> float:
     return 8 * spacing * median + 3e-7 * size * single
 
 
-@internal
+@in_place
 def _corner(nodes: Array, slopes: Array) -> float:
     """Return where two straight stretches meet, as in an interpolated table, or NaN."""
     for k in range(2, DEGREE - 2):

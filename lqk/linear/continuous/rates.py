@@ -8,7 +8,7 @@ import numpy as np
 
 from lqk.checks import Array
 
-from .compiling import Indices, compiled, internal
+from .compiling import Indices, compiled, in_place, internal
 
 REACH = 2.5
 """The longest Taylor step of a varying system, times its rate."""
@@ -68,7 +68,7 @@ def constant_rate(matrix: Array, floor: float) -> tuple[Array, float]:
     return weights, min(rate, _spectral_bound(matrix, weights) + floor)
 
 
-@internal
+@in_place
 def _separate(series: Array, bound: Array, matrices: Array, curves: Array) -> int:
     """Write a series of flat matrices, which is overwritten, as a short sum of curves times those.
 
@@ -97,7 +97,7 @@ def _separate(series: Array, bound: Array, matrices: Array, curves: Array) -> in
             return rank
 
 
-@internal
+@in_place
 def _rate_within(curves: Array, norms: Array, distance: float) -> float:
     """Bound a panel's norm at the complex times that are within `distance` of it."""
     ellipse = 1.0 + distance + math.sqrt(distance * (2.0 + distance))

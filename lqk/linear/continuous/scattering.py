@@ -13,7 +13,7 @@ import numpy as np
 
 from lqk.checks import Array
 
-from .compiling import Indices, compiled, internal
+from .compiling import Indices, compiled, in_place, internal
 
 
 @internal
@@ -118,7 +118,7 @@ def _from_increments(change: Array) -> Array:
     return step
 
 
-@internal
+@in_place
 def _store(step: Array, steps: Array, index: int) -> None:
     for part in range(3):
         for i in range(step.shape[1]):
@@ -279,7 +279,7 @@ def constant_steps(
     return steps
 
 
-@internal
+@in_place
 def _copy(step: Array, target: Array) -> None:
     for part in range(4):
         for i in range(step.shape[1] if part < 3 else 1):

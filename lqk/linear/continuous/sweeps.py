@@ -11,7 +11,7 @@ import numpy as np
 
 from lqk.checks import Array
 
-from .compiling import Indices, compiled, internal
+from .compiling import Indices, compiled, in_place
 
 
 @compiled
@@ -29,7 +29,7 @@ def oversized(transition: Array, noise: Array, information: Array) -> Array:
     return flags
 
 
-@internal
+@in_place
 def _eliminate(tableau: Array, row: int, column: int, first: int) -> None:
     """Scale `row` to hold 1 in `column`, and clear that column in the others from `first` on."""
     columns = range(np.uint64(tableau.shape[1]))
@@ -162,7 +162,7 @@ def fill_triangle(
                         matrix[places[j], first + i] = spare[i, j]
 
 
-@internal
+@in_place
 def _multiply(left: Array, right: Array, result: Array, width: int) -> None:
     """Set the first `width` columns of `result` to those of left @ right."""
     columns = range(np.uint64(width))
