@@ -258,3 +258,25 @@ def test_a_plant_in_single_precision_needs_no_finer_mesh():
     single = solved(bryson_denham(0.1) | {"A": lambda t: plant(t).astype(np.float32)}, tol=1e-6)
     assert_allclose(single.cost, exact.cost, rtol=2e-6)
     assert len(single.knots) < 100
+
+
+@pytest.mark.parametrize("tol", [1e-6, 1e-8, 1e-11])
+def test_contacts_end_where_the_plan_leaves_the_bound_in_any_units(tol):
+    """A rendezvous in metres and seconds, down a corridor, with a free first thrust."""
+    rate, A, thrust = 0.00113, np.eye(6, k=2), np.diag([0, 0, 0, 0, 1, 1])
+    A[2, 0], A[2, 3], A[3, 2] = 3 * rate**2, 2 * rate, -2 * rate
+    corridor = np.array([[1, 0.12, 0, 0, 0, 0], [-1, 0.12, 0, 0, 0, 0]])
+    bounds = [(np.eye(6)[4:], -1.25e-3, 1.25e-3), (corridor, None, 1)]
+    plan = lqk.solve_lq(
+        *(A, np.eye(6)[:, 4:], thrust),
+        horizon=(0, 1500),
+        x0=[50, -500, 0, 0, 0, 0],
+        Pi0=1e6 * thrust,
+        waypoints=[lqk.Waypoint(1500, np.eye(4, 6), 0)],
+        constraints=[lqk.PathConstraint(*bound) for bound in bounds],
+        tol=tol,
+    )
+    (contact,) = (contact for contact in plan.active if contact.constraint == 1)
+    times = np.linspace(0, 1500, 3001)
+    on = times[plan.x(times) @ corridor[contact.row] > 1 - 1e-4]
+    assert_allclose([contact.start, contact.end], on[[0, -1]], atol=25)
