@@ -78,10 +78,13 @@ def save(path: str | os.PathLike[str], what: Any) -> None:
     saved = what if isinstance(what, Result) else getattr(what, "functions", what)
     listed = isinstance(saved, tuple | list) and all(isinstance(f, Function) for f in saved)
     if not (listed or isinstance(saved, Result | Function)):
-        raise InputError(f"what must be a Result, a Function or several; received {what!r}")
+        raise InputError(
+            f"`what` must be a Result, a Solution, or one or more Functions; received {what!r}"
+        )
     graph = _Graph(saved)
     header = json.dumps({"format": FORMAT, "version": VERSION, "nodes": graph.nodes})
     target = Path(path).resolve()
+    target.parent.stat()  # so that an error names the missing folder, and not the draft
     with TemporaryDirectory(dir=target.parent) as folder:
         draft = Path(folder, "draft.npz")
         np.savez(draft, header=header, allow_pickle=False, **graph.arrays)

@@ -45,7 +45,9 @@ def plot(result: Any, *, over: ArrayLike | None = None) -> Figure:
             f"result must be a Result, Solution, Posterior or Plan, not {type(result).__name__}"
         )
     if over is not None:
-        raise InputError("over applies only to the result of a descent")
+        raise InputError(
+            "over applies to a Result or a Solution; to zoom in, plot posterior.at(times)"
+        )
     # Those two draw themselves, since they know their samples and bounds, and escape their text.
     with theme(), mpl.rc_context({"text.parse_math": True, "figure.constrained_layout.use": True}):
         drawn = result.plot()

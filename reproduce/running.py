@@ -109,7 +109,8 @@ def run_all(
     finished: dict[str, Finished] = {}
 
     def waiting() -> str:
-        return ", ".join(e.name for e in ordered if e.name not in finished)
+        names = [e.name for e in ordered if e.name not in finished]
+        return ", ".join(names[:4]) + f" and {len(names) - 4} more" * (len(names) > 4)
 
     with heartbeat(waiting), closing(_results(ordered, import_paths, workers)) as results:
         for result in results:

@@ -26,7 +26,13 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="nox -s regress --", description=__doc__)
     add = parser.add_argument
     add("base", nargs="?", help="a commit to measure (default: the recorded baseline)")
-    add("--only", action="append", default=[], metavar="NAME", help="names that start so")
+    add(
+        "--only",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="names that start so; repeat for more",
+    )
     add("--counts-only", action="store_true", help="skip times, which depend on the load")
     add("--output-dir", type=Path, default=ROOT / "outputs" / "regress")
     update = parser.add_mutually_exclusive_group().add_argument

@@ -22,7 +22,7 @@ def run(
     linear_cost = linear.true_cost(linear.solve(seed, effort=effort).functions)
 
     rows, claims = [], []
-    for mean in progress(list(means), "probing"):
+    for mean in progress(list(means), "Probing, cases"):
         team, start = probing.problem(horizon, mean), f"x₀ ~ N({mean:g}, 1)"
         solution = team.solve(seed, effort=effort)
         baseline = team.estimate(team.certainty_equivalent(), seed, baseline_draws)

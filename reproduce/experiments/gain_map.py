@@ -18,7 +18,7 @@ def run(ks: Sequence[float], sigmas: Sequence[float]) -> Outcome:
     if not settings:
         raise InputError("ks and sigmas must each hold at least one number")
     rows = []
-    for k, sigma in progress(settings, "setting"):
+    for k, sigma in progress(settings, "Gain map, settings"):
         best, affine = witsenhausen.solve(k, sigma), witsenhausen.best_affine(k, sigma).cost
         bound, gain = witsenhausen.lower_bound(k, sigma), max(0, 100 * (1 - best.fun / affine))
         rows.append((k, sigma, best.fun, best.error, affine, bound, gain))

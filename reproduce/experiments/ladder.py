@@ -54,7 +54,7 @@ def run(
         POLISHED: lambda: witsenhausen.solve(k, sigma),
     }
     rows = []
-    for change, climb in progress(rungs.items(), "rung"):
+    for change, climb in progress(rungs.items(), "Ladder, rungs"):
         began = time.process_time()
         results[change] = climb()
         seconds = time.process_time() - began

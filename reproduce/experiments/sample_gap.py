@@ -27,7 +27,7 @@ def run(
         raise InputError(f"sample_sizes must be a list of numbers; received {sample_sizes!r}")
     seeds = range(first, first + count("repeats", repeats))
     rows = []
-    for n_mc, seed in progress(list(product(sample_sizes, seeds)), "run"):
+    for n_mc, seed in progress(list(product(sample_sizes, seeds)), "Sample gap, runs"):
         result, _ = descend(problem(n_mc=n_mc, seed=seed), solver(), iterations)
         true = true_cost(result.functions, k, sigma)
         rows.append((n_mc, seed, result.fun, true, true - result.fun))

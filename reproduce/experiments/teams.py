@@ -21,7 +21,7 @@ TEAMS: dict[str, Callable[[], Any]] = {
 
 def run(seed: int) -> Outcome:
     teams = {name: problem() for name, problem in TEAMS.items()}
-    solutions = {name: teams[name].solve(seed) for name in progress(list(teams), "teams")}
+    solutions = {name: teams[name].solve(seed) for name in progress(list(teams), "Teams, problems")}
     costs = pd.DataFrame(
         {
             "team": name,

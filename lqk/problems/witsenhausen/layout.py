@@ -22,13 +22,14 @@ _NUMBER = r"[-+]?(?:[.,]?\d[-+\d.e]*|nan|inf)"
 _STARTS_WITH_NUMBER = re.compile(rf'[\s,;|"]*{_NUMBER}"?(\s*[,;\t|]|\s+{_NUMBER})', re.I)
 _SPACED_NUMBERS = re.compile(r" *(?:[-+]?\d+(?:,\d[-+\deE]*)?(?: +|$)){2,}")
 _SPREADSHEET_ERROR = re.compile(r"#N/A|#[A-Z/0]+[!?]|#{3,}[,;\t]")  # not a comment
+_SECOND = re.compile(r"(?:gamma|γ|[cfghuv]|policy|control(?:ler)?)2")
 _PROSE = {"against", "and", "as", "at", "for", "is", "of", "versus", "vs", "vs."}
 
 
 def read_cells(text: str) -> pd.DataFrame:
     """The table as text under plain column names, indexed by line number."""
     if "\0" in text:
-        raise InputError("this is not UTF-8 text; save it as CSV")
+        raise InputError("this is a workbook, or text that is not UTF-8; save it as CSV")
     lines = text.replace("−", "-").split("\n")
     header = next((n for n, line in enumerate(lines[:100]) if _is_header(line)), None)
     if header is None:
@@ -60,6 +61,8 @@ def read_cells(text: str) -> pd.DataFrame:
             raise InputError(f"two columns are named {name}")
     if "y" in cells and "mu2" not in cells:
         raise InputError(f"there is a column y but no values of mu2; {HINT}")
+    if "mu2" not in cells and (second := [name for name in cells if _SECOND.fullmatch(name)]):
+        raise InputError(f"the column {second[0]} may be the second stage; name it mu2, or drop it")
     return cells
 
 
