@@ -256,7 +256,7 @@ def test_a_trend_is_the_same_in_any_unit_of_time(order, gap, unit):
     times[100:] += gap
 
     def smoothed(unit):
-        trend = lqk.linear.integrated_random_walk(unit ** -(2.0 * order + 1), order=order)
+        trend = integrated_random_walk(unit ** -(2.0 * order + 1), order=order)
         posterior = lqk.smooth(trend, unit * times, y, 0.01)
         scales = unit ** np.arange(order + 1)
         density = posterior.log_likelihood + np.log(scales).sum()
@@ -276,3 +276,14 @@ def test_a_trend_without_noise_is_least_squares_at_steps_of_any_size(seed):
     fitted = np.polynomial.Chebyshev.fit(1e6 * times, y, 5)
     expected = np.transpose([fitted.deriv(k)(1e6 * times) for k in range(6)])
     assert abs((posterior.mean - expected) / posterior.std).max() < 1e-10
+
+
+@pytest.mark.parametrize("count", [1, 500])
+@pytest.mark.parametrize("unit", [1e-2, 1e-5, 1e-30])
+def test_a_fast_system_sampled_faster_still_equals_its_slow_twin(unit, count):
+    times, y = np.arange(count), np.random.default_rng(0).normal(size=count)
+    twin = damped_oscillator(60, 0.01)
+    system = LinearSystem(twin.F / unit, twin.G, twin.H, twin.Q / unit, Pi0=twin.Pi0)
+    fast, slow = lqk.smooth(system, unit * times, y, 1), lqk.smooth(twin, times, y, 1)
+    assert abs((fast.mean - slow.mean) / slow.std).max() < 1e-10
+    assert fast.log_likelihood == pytest.approx(slow.log_likelihood, rel=1e-12)

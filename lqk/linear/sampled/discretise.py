@@ -38,7 +38,7 @@ def discretise(F: Array, W: Array, dt: Array, A: Array, Q: Array) -> None:
     x = np.empty(_TILE)
     for block in range(len(F)):
         rate = _rate(F[block])
-        unit = 1 / rate if rate * longest > 1 else longest if longest > 0 else 1.0
+        unit = min(1 / rate, max(longest, 1e-200))  # also if every step is zero
         series = _series(F[block], W[block], unit, rate * unit)
         for start in range(0, len(dt), _TILE):
             lanes, top = min(_TILE, len(dt) - start), 0.0
