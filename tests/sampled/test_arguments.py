@@ -244,3 +244,17 @@ def test_text_is_read_as_dates_unless_that_takes_a_guess(text, meant, zone):
     else:
         dates = [pd.Timestamp(date, tz=zone) for date in meant]
         assert np.array_equal(posterior.at(text).mean, posterior.at(dates).mean)
+
+
+@pytest.mark.parametrize(
+    ("times", "drawn"), [([0.5, 4], [3, 1]), ([8, 9], TIMES), ([], TIMES), ([4, 5], [])]
+)
+def test_a_plot_shows_the_samples_in_its_span_or_all_before_a_forecast(plain, times, drawn):
+    dots = plain.at(times).plot(Figure().subplots()).lines[1]
+    np.testing.assert_array_equal(dots.get_xdata(), drawn)
+
+
+def test_the_signal_and_the_filter_have_standard_deviations():
+    posterior = lqk.smooth(lqk.LinearSystem(F=0, H=2, Q=0), [0, 1, 2], [np.nan, 1, 1], 4)
+    np.testing.assert_allclose(posterior.filtered.std.ravel(), [np.inf, 1, 0.5**0.5])
+    np.testing.assert_allclose(posterior.signal.std, np.full((3, 1), 2**0.5))

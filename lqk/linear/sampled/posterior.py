@@ -51,18 +51,18 @@ class Posterior:
     @property
     def std(self) -> Array:
         """The standard deviation of each state, (N, n)."""
-        return np.sqrt(self.cov.diagonal(axis1=1, axis2=2))
+        return Estimate(self.mean, self.cov).std
 
     @cached_property
     def signal(self) -> Estimate:
-        """The `mean`, (N, p), and `cov`, (N, p, p), of ``H x``, without measurement noise."""
+        """The `mean` and `std`, (N, p), and `cov`, (N, p, p), of ``H x``, without its noise."""
         times = self._samples.times[self._first_row :]
         H = self._samples.system.evaluate("H", times if len(times) else [self._samples.first])
         return Estimate((H @ self.mean[:, :, None])[:, :, 0], H @ self.cov @ H.mT)
 
     @cached_property
     def filtered(self) -> Estimate:
-        """The `mean` and `cov` of the state given only the samples up to and at each time.
+        """The `mean`, `cov` and `std` of the state given only the samples up to and at each time.
 
         A diffuse state that those do not yet pin down has mean NaN and variance inf.
         """
@@ -105,7 +105,7 @@ class Posterior:
         import pandas as pd
 
         means = np.hstack([self.signal.mean, self.mean])
-        values = np.stack([means, np.hstack([self._signal_std(), self.std])], axis=2)
+        values = np.stack([means, np.hstack([self.signal.std, self.std])], axis=2)
         states = [f"x{i}" for i in range(self._samples.n)]
         outputs = [f"y_{name}" if name in states else name for name in self._names]
         columns = [label for name in outputs + states for label in (name, f"{name}_std")]
@@ -114,25 +114,28 @@ class Posterior:
         return pd.DataFrame(values.reshape(len(index), len(columns)), index, columns)
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """Draw the samples, and each output's mean with its 95% band. Return the axes."""
+        """Draw the samples, and each output's mean with its 95% band. Return the axes.
+
+        Only the samples among this posterior's times are drawn, unless it reaches past the last.
+        """
         import matplotlib.pyplot as plt
 
         ax = ax or plt.subplots()[1]
         samples, sample_times = self._observed
-        order = np.argsort(self._samples.times[self._first_row :])
+        order = np.argsort(own := self._samples.times[self._first_row :])
+        shown = np.full(len(samples), True)
+        if len(own) and own.max() <= samples.last:
+            shown = (own.min() <= samples.times) & (samples.times <= own.max())
+        sample_times = _plottable(sample_times)[shown]
         times = _plottable(self.times)[order]
-        means, bands = self.signal.mean[order].T, 1.96 * self._signal_std()[order].T
-        for name, y, mean, band in zip(self._names, samples.y.T, means, bands, strict=True):
+        means, bands = self.signal.mean[order].T, 1.96 * self.signal.std[order].T
+        for name, y, mean, band in zip(self._names, samples.y[shown].T, means, bands, strict=True):
             (line,) = ax.plot(times, mean, label=str(name).replace("$", r"\$"))
             ax.fill_between(times, mean - band, mean + band, color=line.get_color(), alpha=0.25)
-            ax.plot(_plottable(sample_times), y, ".", color="black", markersize=2, zorder=1)
+            ax.plot(sample_times, y, ".", color="black", markersize=2, zorder=1)
         ax.set_xlabel("time")
         ax.legend()
         return ax
-
-    def _signal_std(self) -> Array:
-        # The variance of an exactly measured sum of states is zero only to rounding.
-        return np.sqrt(np.maximum(self.signal.cov.diagonal(axis1=1, axis2=2), 0))
 
     def _as_given(self, values: Array) -> Array:
         """Return this posterior's rows of an array that is in time order."""

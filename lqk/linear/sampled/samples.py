@@ -28,6 +28,12 @@ class Estimate(NamedTuple):
     mean: Array
     cov: Array
 
+    @property
+    def std(self) -> Array:
+        """The standard deviations, (N, n)."""
+        # The variance of an exactly measured sum of states is zero only to rounding.
+        return np.sqrt(np.maximum(self.cov.diagonal(axis1=1, axis2=2), 0))
+
 
 class Rows(NamedTuple):
     """Consecutive samples, as independent sensors. H and `noise` have one row if constant."""
