@@ -40,10 +40,9 @@ class Model:
                 "system needs R, the noise intensity of a continuous record; "
                 "if nothing is observed, give a zero H and R=1"
             )
-        ends = checks.array("horizon", horizon)
-        if ends.shape != (2,) or not 0 < float(ends[1]) - float(ends[0]) < np.inf:
-            raise InputError(f"horizon must be (t0, T) with t0 < T; received {horizon!r}")
-        self.system, self.horizon = system, (float(ends[0]), float(ends[1]))
+        self.system, self.horizon = system, checks.horizon(horizon)
+        if self.horizon[1] - self.horizon[0] == np.inf:
+            raise InputError(f"horizon is too long for float64; received {horizon!r}")
         self.breakpoints = self.times("breakpoints", breakpoints).ravel()
 
         self.Pi0, self.diffuse = system.prior(self.horizon[0])

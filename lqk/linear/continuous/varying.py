@@ -85,7 +85,8 @@ class Panels:
                 continue
             if (used := used + 1) > MOST_LADDERS:
                 raise InputError(
-                    f"a time-varying F oscillates too fast to follow near t = {self.edges[panel]}"
+                    f"a time-varying F stiffens or oscillates too fast to follow "
+                    f"near t = {self.edges[panel]}"
                 )
             count, rest = divmod(length, math.ldexp(width, -levels))
             flow = self._flows(label, np.array([[start, rest]]))
