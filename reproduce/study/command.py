@@ -73,7 +73,7 @@ def main(args: Sequence[str]) -> int:
             shutil.rmtree(sweep.scratch, ignore_errors=True)
 
     for row in tables["crashes"].itertuples():
-        where = f"{row.solver} on {row.problem}, {row.crashed} of its runs"
+        where = f"{row.solver} on {row.problem}, {row.crashed} run" + "s" * (row.crashed > 1)
         print(f"CRASHED {where}: {row.message}", file=sys.stderr)
     counts = tables["results"].status.value_counts()
     summary = ", ".join(f"{number} {status}" for status, number in counts.items())
