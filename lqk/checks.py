@@ -70,7 +70,8 @@ def array(
     if allow_nan and allow_inf:
         return result
     # For a few entries Python's sum is the quickest look. If it overflows, the exact test follows.
-    if result.size <= FEW and math.isfinite(sum(result.ravel().tolist())):
+    total = sum(result.ravel().tolist()) if result.size <= FEW else math.nan
+    if math.isfinite(total) or (allow_inf and math.isinf(total)):
         return result
     if np.count_nonzero(np.isfinite(result)) < result.size:
         bad = (np.isnan(result) & (not allow_nan)) | (np.isinf(result) & (not allow_inf))

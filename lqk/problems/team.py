@@ -281,7 +281,7 @@ class Team(Objective):
         return Pass(tuple(points), tuple(values), as_losses("cost", losses, self.size))
 
     def signal(self, agent: Agent, known: Mapping[str, Array]) -> Array:
-        """A new array of what the agent observes before its sensor noise is added.
+        """A private or read-only array of what the agent observes before its sensor noise is added.
 
         `known` holds the noises and the earlier actions, with any one number of rows.
         """
@@ -290,7 +290,8 @@ class Team(Objective):
         except AttributeError as error:
             raise self._explained(error, f"agent {agent.name} observes") from None
         if type(seen) is np.ndarray and seen.dtype == np.float64:
-            points = seen.copy()
+            fixed = any(seen is draws for draws in self.draws.values())
+            points = seen if fixed else seen.copy()
         else:
             points = as_columns(f"the observation of {agent.name}", seen)
         size = len(next(iter(known.values()), self.weights))
@@ -304,7 +305,7 @@ class Team(Objective):
     def _observe(self, agent: Agent, known: Mapping[str, Array]) -> Array:
         points = self.signal(agent, known)
         if agent.noise is not None:
-            points += known[agent.sensor].reshape(points.shape)
+            return points + known[agent.sensor].reshape(points.shape)
         return points
 
     def _explained(self, error: AttributeError, subject: str) -> Exception:

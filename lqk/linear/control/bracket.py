@@ -119,7 +119,7 @@ class Bracket:
         """Set the hint and the precision of the next trial."""
         relative = estimate / (abs(value) + estimate + 1e-300)
         keep_all = self.tethered or len(self.estimates) > 6
-        above = -math.inf if keep_all else -0.1 * math.sqrt(estimate)
+        above = -math.inf if keep_all else -0.01 * math.sqrt(estimate)
         near = passes.nearby(lower.highest, lower.swing, relative, self.hint.near, above)
         self.hint = Hint(
             near, lower.mass, lower.excess, self.cells.knots, estimate, _room(value, lower)

@@ -383,14 +383,17 @@ def _directions(state: Array) -> float:
 
     Return the largest relative fall of either.
     """
-    steepest = 1e-300
-    for i in range(state.shape[1]):
-        slack, target = state[SLACK, i], state[TARGET, i]
-        state[D_Y, i] = d_y = state[WEIGHT, i] * (state[D_Y, i] + (state[VALUE, i] + target))
-        state[D_SLACK, i] = d_slack = target - slack * (1.0 + d_y * state[INVERSE, i])
-        steepest = max(
-            steepest, max(-d_y * state[INVERSE, i], -d_slack / (slack + state[EQUAL, i]))
-        )
+    count, steepest = state.shape[1], 1e-300
+    for i in range(count):  # A loop over fewer rows at once is vectorised.
+        state[D_Y, i] = state[WEIGHT, i] * (state[D_Y, i] + (state[VALUE, i] + state[TARGET, i]))
+    for i in range(count):
+        growth = state[D_Y, i] * state[INVERSE, i]
+        state[D_SLACK, i] = state[TARGET, i] - state[SLACK, i] * (1.0 + growth)
+    for i in range(count):
+        fall = -state[D_SLACK, i] / (state[SLACK, i] + state[EQUAL, i])
+        state[PULL, i] = max(fall, -state[D_Y, i] * state[INVERSE, i])
+    for i in range(count):
+        steepest = max(steepest, state[PULL, i])
     return steepest
 
 
@@ -500,7 +503,9 @@ def minimise(
         finite = math.isfinite(bound - doubt)
         stuck = short_steps == 6 or iteration == ITERATIONS or not finite
         if stuck or closed:
-            met = finite and _violation(program, w, state, defects, work[0]) <= leeway
+            met = finite and (
+                leeway > 1 or _violation(program, w, state, defects, work[0]) <= leeway
+            )
             if met or stuck:
                 break
 

@@ -59,7 +59,7 @@ def refine(
     problem = cells.problem
     shortest = max(1e-11 * problem.duration, 100 * problem.resolution * bool(problem.varying))
     contacts = trial.excess, trial.multipliers, problem.direct
-    return _refine(cells.knots, *contacts, leaks, unexplained, rough, 0.15 * goal, slow, shortest)
+    return _refine(cells.knots, *contacts, leaks, unexplained, rough, 0.3 * goal, slow, shortest)
 
 
 @compiled

@@ -44,7 +44,7 @@ def weight(size: int, name: str, stack: Array) -> Array:
 
 def definite(size: int, name: str, stack: Array) -> Array:
     stack = weight(size, name, stack)
-    if np.count_nonzero(stack) == np.count_nonzero(stack.diagonal(0, 1, 2)) == len(stack) * size:
+    if size == 1 and min(stack.ravel().tolist()) > 0:
         return stack
     try:  # Rounding can leave a singular matrix a tiny pivot.
         np.linalg.cholesky(stack * (1 - 1e-14 * np.eye(size)))
@@ -62,6 +62,6 @@ def vector(size: int, name: str, stack: Array, spread: bool = False) -> Array:
 
 
 def bound(size: int, sign: float, name: str, stack: Array) -> Array:
-    if np.count_nonzero(stack == -sign * NO_BOUND):
+    if -sign * NO_BOUND in stack.ravel().tolist():
         raise InputError(f"{name} must not be {-sign * math.inf}")
     return vector(size, name, stack, spread=True)
