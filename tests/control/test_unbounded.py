@@ -146,3 +146,13 @@ def test_a_heavy_terminal_weight_on_a_reference_acts_as_a_final_state(constraint
     problem |= {"horizon": (0, 4), "reference": [1, 0], "constraints": constraints}
     heavy = lqk.solve_lq(**problem, Sigma_T=1e12 * S, waypoints=waypoints)
     assert_allclose(heavy.cost, lqk.solve_lq(**problem, x_final=[1, 0]).cost, rtol=2e-8)
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("constraints", [[], [lqk.PathConstraint([1, 0, 0], upper=50)]])
+def test_a_distant_reference_costs_the_waypoints_no_digits(seed, constraints):
+    rng = np.random.default_rng(seed)
+    A, (B, x0, end, far) = rng.normal(size=(3, 3)), rng.normal(size=(4, 3))
+    problem = {"horizon": (0, 2), "x0": x0, "x_final": end, "constraints": constraints}
+    plan = lqk.solve_lq(A, B, **problem, reference=1e6 * far, Sigma_T=1e-9)
+    assert abs(plan.x(2) - end).max() <= 1e-12 * abs(plan.x(np.linspace(0, 2, 21))).max()

@@ -253,6 +253,22 @@ class Problem:
     def state_scales(self) -> Array:
         return units.scales(np.eye(self.n), self.reach)[:, 0]
 
+    @cached_property
+    def arrival(self) -> Array | None:
+        """Roughly where the plan ends, if Sigma_T draws it to a target.
+
+        A heavy weight leaves it at the target, a light one near x0, and a waypoint has its way.
+        """
+        if self.target is None or self.Sigma_T is None:
+            return None
+        points, scales = self.points, self.state_scales
+        pulls = square_roots(self.Sigma_T[None])[0].T
+        pins = points.rows[points.times == self.duration] * (1e6 * (1 + abs(pulls * scales).max()))
+        rows = np.vstack([pulls * scales, pins[:, :-1] * scales, np.eye(self.n)])
+        misses = [pulls @ (self.target - self.x0), -pins[:, :-1] @ self.x0 - pins[:, -1]]
+        move = np.linalg.lstsq(rows, np.concatenate([*misses, np.zeros(self.n)]))[0]
+        return self.x0 + scales * move
+
     def terminal_cost(self, x: Array) -> float:
         cost = 0.0 if self.terminal_linear is None else self.terminal_linear.dot(x)
         if self.Sigma_T is not None:

@@ -124,21 +124,25 @@ class Program:
         self._points[:, KNOT] = knots.searchsorted(boundary.points.times)
 
     def finish(self) -> None:
-        """Add any prices and Sigma_T. The last state counts from its target, so nothing cancels."""
+        """Add any prices and Sigma_T. The last state counts from `arrival`, so nothing cancels."""
         H, free, prices = self._H, self.boundary.free, self.boundary.prices
+        problem = self.boundary.problem
         if prices is not None:
             diagonals = H.reshape(len(H), -1)[:, :: H.shape[1] + 1]
             np.add.at(H[:, free:-1, -1], self._loss_stages, 0.5 * prices.linear)
             np.add.at(diagonals[:, free:-1], self._loss_stages, prices.quadratic)
             H[:, -1, free:-1] = H[:, free:-1, -1]
-        if (target := self.boundary.problem.target) is not None:
+        if (arrival := problem.arrival) is not None:
+            assert problem.target is not None and problem.Sigma_T is not None
             shift = np.eye(H.shape[1])
-            shift[free:-1, -1] = target
+            shift[free:-1, -1] = arrival
             H[-1] = shift.T @ H[-1] @ shift
-            self.F[-1, :, -1] -= target
+            self.F[-1, :, -1] -= arrival
             self._points[self._points[:, KNOT] == len(self.F), ROW:] @= shift
-        if self.boundary.problem.Sigma_T is not None:
-            H[-1, free:-1, free:-1] += self.boundary.problem.Sigma_T
+            shift[free:-1, -1] -= problem.target
+            H[-1] += shift[free:-1].T @ problem.Sigma_T @ shift[free:-1]
+        elif problem.Sigma_T is not None:
+            H[-1, free:-1, free:-1] += problem.Sigma_T
 
     @property
     def _loss_stages(self) -> Index:
@@ -166,8 +170,8 @@ class Program:
                 *self._stages, (points, extra), self.boundary.start, gap, floor, leeway
             )
         )
-        if self.boundary.problem.target is not None:
-            optimum.variables[-1, self.boundary.free : -1] += self.boundary.problem.target
+        if (arrival := self.boundary.problem.arrival) is not None:
+            optimum.variables[-1, self.boundary.free : -1] += arrival
         return optimum
 
     def point_cost(self, optimum: Optimum) -> float:
