@@ -34,6 +34,7 @@ from .separable import SeparableBlock, Trial
 HESSIAN_WIDTH = 30  # times the gradient's, since second differences lose more to rounding
 MEAN_VALUE_ATTEMPTS = ((5, 20), (15, 60), (45, MAX_STEPS))  # Gauss nodes, and Newton steps
 MAX_DIRECTIONS = 100  # of one linear solve
+MAX_KEPT_ENTRIES = 20_000_000  # of those directions; past this the solve restarts
 
 
 class Terms(NamedTuple):
@@ -173,8 +174,11 @@ def _rescale(equation: Equation, candidate: Candidate) -> Candidate:
 def _conjugate_residuals(product: ArrayMap, precondition: ArrayMap, right: Array) -> Array:
     """Like SciPy's `gmres`, but this notices negative curvature, and then returns zero."""
     solution, remainder = np.zeros_like(right), right.copy()
-    directions, images = np.empty((2, min(len(right), MAX_DIRECTIONS), len(right)))
-    for k in range(len(images)):
+    most = min(len(right), MAX_DIRECTIONS)
+    kept = min(most, max(MAX_KEPT_ENTRIES // len(right), 4))
+    directions, images = np.empty((2, kept, len(right)))
+    for count in range(most):
+        k = count % kept
         image = product(direction := precondition(remainder))
         shares = images[:k] @ image
         direction, image = direction - shares @ directions[:k], image - shares @ images[:k]

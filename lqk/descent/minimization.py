@@ -9,6 +9,7 @@ import numpy as np
 from ..checks import InputError, count, positive
 from ..rkhs import SizeLimitError
 from ..rkhs.maps import apply
+from ..rkhs.points import dimension
 from .checkpoint import restore
 from .objective import Functions, Objective
 from .result import Result
@@ -81,11 +82,12 @@ def minimize(
     )
     if not math.isfinite(first.cost):
         for function, points in zip(first.functions, first.evaluation.points, strict=True):
-            if function.offset is not None and np.isfinite(points).all():
+            readable = dimension(points) == function.basis.dimension and np.isfinite(points).all()
+            if function.offset is not None and readable:
                 apply("offset", function.offset, points, finite=True)
         point = int(np.argmin(np.isfinite(first.evaluation.losses)))
         raise InputError(
-            f"the cost must be finite at the start; the loss at point {point} is "
+            f"the cost J must be finite at the start; the loss at point {point} is "
             f"{first.evaluation.losses[point]}"
         )
     trace = Trace(first, iterations, tol, callback)

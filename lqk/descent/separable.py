@@ -89,14 +89,12 @@ class SeparableBlock(Block):
         return gradient
 
     def move(self, step: Array) -> Iterate:
-        if np.shape(step) != (size := (self.basis.size,)):
-            raise InputError(f"step must have shape {size}; received {np.shape(step)}")
-        step = np.ascontiguousarray(step, np.float64)
+        step = self._checked(step)
         return self.arrive(step, self.evaluate(self.values + self.design.values(step)))
 
     def discrete_derivative(self, step: Array) -> Array:
         self.take_limit()
-        return self.trial(step).derivative
+        return self.trial(self._checked(step)).derivative
 
     def take_limit(self) -> Limit:
         """The losses' own derivatives, which short moves need. Computed once."""
@@ -134,6 +132,11 @@ class SeparableBlock(Block):
 
     def loss(self, values: Array) -> Array:
         return self.evaluate(values).losses
+
+    def _checked(self, step: Array) -> Array:
+        if np.shape(step) != (size := (self.basis.size,)):
+            raise InputError(f"step must have shape {size}; received {np.shape(step)}")
+        return np.ascontiguousarray(step, np.float64)
 
     def _design(self, basis: Basis, points: Array) -> tuple[Basis, Design]:
         """The basis grown to cover the points, and its design there. Kept while neither changes."""

@@ -38,9 +38,9 @@ class Functional(Objective):
         self._sites: dict[bytes, tuple[Basis, Design] | None] = {}
         self._room = MAX_KEPT_ENTRIES
         # Noting the sites once, here, keeps every later result free of the order of the calls.
-        self.J(_Probe(start.basis, start.coordinates.copy(), start.offset, self._note))
-        if not math.isfinite(cost := self.start().cost):
-            raise InputError(f"J must be finite at the start; it returned {cost}")
+        with np.errstate(all="ignore"):  # J need only be finite where a run starts
+            self.J(_Probe(start.basis, start.coordinates.copy(), start.offset, self._note))
+        self.start()
 
     def _note(self, basis: Basis, points: Array) -> None:
         if 0 < len(points) * basis.size <= self._room:

@@ -144,6 +144,9 @@ class StochasticControl(Team):
         if self.summary is None:
             return (*ys, *us)
         seen = as_columns("the result of summary", self.summary(t, ys, us))
+        if self._stating and not np.isfinite(seen).all():
+            for y in ys:  # the likelier cause
+                array("the result of measurement", y, copy=False)
         return self._rows("summary", seen, len(s.x0))
 
     def _total_cost(self, s: Any) -> Array:
@@ -186,7 +189,9 @@ class StochasticControl(Team):
     def _rows(self, name: str, returned: Any, size: int) -> Array:
         result = f"the result of {name}"
         returned = as_columns(result, returned) if isinstance(returned, tuple) else returned
-        rows = array(result, returned, allow_nan=not self._stating, allow_inf=not self._stating)
+        # A summary may know what to do with a missing measurement.
+        loose = not self._stating or (name == "measurement" and self.summary is not None)
+        rows = array(result, returned, allow_nan=loose, allow_inf=loose)
         if rows.shape[:1] != (size,) or not rows.size:
             raise InputError(
                 f"{name} must return one row for each of the {size} draws; "

@@ -23,6 +23,10 @@ class SizeLimitError(InputError):
     """The points need a larger basis than the stated limit."""
 
 
+class RangeLimitError(SizeLimitError):
+    """The points lie too far from zero for this kind of basis."""
+
+
 class Design(ABC):
     """The matrix Φ that takes coordinates to the values at some fixed points."""
 

@@ -13,11 +13,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..checks import Array, InputError, array, count, positive
-from .basis import ArrayMap, Basis
+from .basis import ArrayMap, Basis, RangeLimitError
 from .function import Function
 from .mapped import MappedBasis
 from .maps import apply
-from .pivoted import PivotedBasis, in_chunks
+from .pivoted import PivotedBasis, check_defined, in_chunks
 from .points import as_points, dimension, same_fields
 
 MAX_CENTERS = 1_000_000
@@ -64,8 +64,10 @@ class Kernel(ABC):
             )
         if len(left) * len(right) > MAX_GRAM_ENTRIES:
             raise InputError(f"a and b are limited to {MAX_GRAM_ENTRIES:,} pairs of points")
-        with np.errstate(over="ignore"):  # a squared distance may overflow, and still gives zero
+        # A squared distance may overflow, and still gives zero.
+        with np.errstate(over="ignore", invalid="ignore"):
             matrix = in_chunks(lambda rows: self.gram(rows, right), left, len(right))
+        check_defined(matrix.max(initial=0))
         return matrix.reshape(np.shape(a)[:1] + np.shape(b)[:1])[()]
 
     def function(self, centers: ArrayLike, weights: ArrayLike) -> Function:
@@ -167,10 +169,9 @@ class Product(Kernel):
     def exact_basis(self, points: Array) -> Basis:
         if not isinstance(self.second, Constant):
             return super().exact_basis(points)
-        inner = self.first.exact_basis(points)
-        return MappedBasis(self, inner, math.sqrt(self.second.value), dimension(points))
+        return _mapped_basis(self, self.first, math.sqrt(self.second.value), points)
 
-    def place(self, points: Array) -> Array:
+    def place(self, points: Array, finite: bool = True) -> Array:
         """Where the factors are read."""
         return points
 
@@ -193,15 +194,14 @@ class Warped(Kernel):
     warp: ArrayMap
 
     def gram(self, a: Array, b: Array) -> Array:
-        return self.kernel.gram(self.place(a), self.place(b))
+        return self.kernel.gram(self.place(a, finite=False), self.place(b, finite=False))
 
     def exact_basis(self, points: Array) -> Basis:
-        inner = self.kernel.exact_basis(self.place(points))
-        return MappedBasis(self, inner, 1.0, dimension(points))
+        return _mapped_basis(self, self.kernel, 1.0, points)
 
-    def place(self, points: Array) -> Array:
-        """Where `kernel` is read."""
-        warped = apply("warp", self.warp, points, finite=bool(np.isfinite(points).all()))
+    def place(self, points: Array, finite: bool = True) -> Array:
+        """Where `kernel` is read. A trial step may leave the warp's domain, and gets NaN there."""
+        warped = apply("warp", self.warp, points, finite=finite).copy()  # it may reuse its output
         if warped.shape[:1] != (len(points),) or warped.ndim > 2 or 0 in warped.shape[1:]:
             raise InputError(
                 f"warp must return one row for each of the {len(points)} points; "
@@ -250,6 +250,16 @@ def as_kernel(kernel: object) -> Kernel:
             f"received {kernel!r}"
         )
     return Formula(kernel)
+
+
+def _mapped_basis(
+    kernel: Product | Warped, inner: Kernel, amplitude: float, points: Array
+) -> Basis:
+    try:
+        basis = inner.exact_basis(kernel.place(points))
+    except RangeLimitError:
+        return PivotedBasis.spanning(kernel, points)
+    return MappedBasis(kernel, basis, amplitude, dimension(points))
 
 
 def _operand(other: object) -> Kernel:

@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 from scipy.linalg.lapack import dpbtrf, dpbtrs
 
 from ..checks import Array
-from .basis import ArrayMap, Basis, Design, SizeLimitError
+from .basis import ArrayMap, Basis, Design, RangeLimitError, SizeLimitError
 from .pivoted import PivotedBasis
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ class Lattice(Basis):
     kernel: Gaussian
 
     def __init__(self, kernel: Gaussian, starts: Indices, stops: Indices) -> None:
-        self.kernel, length_scale = kernel, kernel.scale_for(1)
+        self.kernel, length_scale = kernel, kernel.scale_for(1).item()
         # Eight significant bits make j * spacing exact, so data far from zero lose no digits.
         mantissa, exponent = math.frexp(length_scale / 4)
         self.spacing = math.ldexp(math.floor(mantissa * 256) / 256, exponent)
@@ -72,7 +72,7 @@ class Lattice(Basis):
     def cover(self, points: Array) -> Lattice:
         low, high = float(points.min()) / self.spacing, float(points.max()) / self.spacing
         if not max(-low, high) < MAX_NODE:
-            raise SizeLimitError(
+            raise RangeLimitError(
                 f"points must lie within {MAX_NODE * self.spacing:.3g} of zero for "
                 f"length_scale={self.kernel.length_scale}; received {np.abs(points).max():.3g}"
             )
@@ -200,7 +200,7 @@ def _locate(
                 middle = (low + high) // 2
                 low, high = (middle + 1, high) if stops[middle] <= node else (low, middle)
             if low == len(starts) or not starts[low] <= node:
-                slots[i], offsets[i] = size, 0 * points[i]
+                slots[i], offsets[i] = size, math.nan if math.isnan(points[i]) else 0.0
                 continue
             start, stop, shift = float(starts[low]), float(stops[low]), float(shifts[low])
         slots[i] = int(node + shift)

@@ -31,7 +31,7 @@ class MappedBasis(Basis):
 
     def evaluator(self, coordinates: Array) -> ArrayMap:
         evaluate = self.inner.evaluator(self.amplitude * coordinates)
-        return lambda points: evaluate(self.kernel.place(points))
+        return lambda points: evaluate(self.kernel.place(points, finite=False))
 
     def join(self, other: Basis) -> Basis:
         if isinstance(other, PivotedBasis):

@@ -43,7 +43,7 @@ class MarkovBasis(Basis):
         self.order = order = round(kernel.nu + 0.5)
         self.size, self.chain = order * len(knots), (0,) * order
         self.gain = math.sqrt(2 ** (2 * order - 1) / math.comb(2 * order - 2, order - 1))
-        self.speed = math.sqrt(2 * kernel.nu) / kernel.scale_for(1)
+        self.speed = math.sqrt(2 * kernel.nu) / kernel.scale_for(1).item()
         self.decays = np.empty((len(knots), order))
         self.inputs = np.empty((len(knots), order * (order + 1) // 2))
         gaps = self.speed * np.diff(knots, prepend=-np.inf)
@@ -66,7 +66,8 @@ class MarkovBasis(Basis):
     def at(self, points: Array) -> Design:
         if self._made_for and same_points(points, self._made_for[0]):
             return _MarkovDesign(self, self._made_for[1])
-        return _MarkovDesign(self, lags.bisect(self.knots, points))
+        # Compiled code writes at these places, so even a point not covered gets one in bounds.
+        return _MarkovDesign(self, lags.bisect(self.knots, points).clip(max=len(self.knots) - 1))
 
     def evaluator(self, coordinates: Array) -> ArrayMap:
         blocks = self.gain * coordinates.reshape(-1, self.order)

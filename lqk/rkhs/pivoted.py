@@ -68,7 +68,7 @@ class PivotedBasis(Basis):
     def _factorise(cls, kernel: Kernel, points: Array, fixed: bool) -> PivotedBasis:
         gram = kernel.gram(points, points)
         diagonal = gram.diagonal()
-        largest = diagonal.max()
+        check_defined(largest := diagonal.max())
         symmetric = np.abs(gram - gram.T).max() <= 1e-10 * abs(largest)
         factor, order, rank, _ = dpstrf(gram, tol=RANK_TOLERANCE * largest, lower=1)
         order, factor = order - 1, np.tril(factor[:, :rank])
@@ -139,6 +139,12 @@ def in_chunks(function: ArrayMap, points: Array, columns: int) -> Array:
     for start in range(rows, len(points), rows):
         result[start : start + rows] = function(points[start : start + rows])
     return result
+
+
+def check_defined(largest: float) -> None:
+    """Refuse a Gram matrix whose largest entry shows that it holds NaN."""
+    if np.isnan(largest):
+        raise InputError("kernel is NaN at some of the points; a warp must be finite at them all")
 
 
 def check_size(points: int, rank: int) -> None:

@@ -36,8 +36,11 @@ class _Radial(Kernel):
         """A subclass may have another formula, for which the shortcuts would be wrong."""
         return type(self) in (Gaussian, Matern)
 
-    def scale_for(self, dimension: int) -> Any:
-        """The length scale, checked for points of `dimension`: a number, or one a coordinate."""
+    def scale_for(self, dimension: int) -> Array:
+        """The length scale of each of `dimension` coordinates."""
+        return np.full(dimension, self._checked_scale(dimension))
+
+    def _checked_scale(self, dimension: int) -> Any:
         if isinstance(self.length_scale, tuple) and len(self.length_scale) != dimension:
             raise InputError(
                 f"length_scale must be one number, or one for each of the points' {dimension} "
@@ -46,7 +49,7 @@ class _Radial(Kernel):
         return self.length_scale
 
     def _squared_distances(self, a: Array, b: Array) -> Array:
-        scales = self.scale_for(dimension(a))
+        scales = self._checked_scale(dimension(a))
         if a.ndim == 1:
             squares = np.subtract.outer(a, b)
             squares /= scales

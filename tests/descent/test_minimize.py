@@ -138,3 +138,39 @@ def test_a_careless_solver_is_told_and_does_no_harm():
     with pytest.raises(lqk.InputError, match=r"Careless\.step must return"):
         lqk.minimize(problem, Careless())
     assert problem.starts[0].norm() == 0
+
+
+@pytest.mark.parametrize("solver", [lqk.Armijo(50.0), lqk.LBFGS(50.0)])
+@pytest.mark.parametrize("kernel", [lqk.Gaussian().on(np.log), lqk.Matern().on(np.sqrt) + 1])
+def test_a_trial_step_may_leave_the_domain_of_a_warp(kernel, solver):
+    agents = [
+        lqk.Agent("a", lambda s: s.x, offset=lqk.identity),
+        lqk.Agent("b", lambda s: s.a, kernel=kernel),
+    ]
+    noise = {"x": np.random.default_rng(0).uniform(0.5, 2, 20)}
+    team = lqk.Team(noise, agents, lambda s: (s.a - 0.2 * s.x) ** 2 + (s.b - s.x) ** 2)
+    result = lqk.minimize(team, solver, 5)
+    assert result.fun < 0.2 * result.costs[0]
+
+
+def test_a_functional_need_only_be_finite_where_the_run_starts():
+    kernel = lqk.Gaussian()
+    barrier = lqk.Problem.from_functional(lambda h: h.norm() ** 2 - np.log(h(1.0)), kernel, X)
+    result = lqk.minimize(barrier, SOLVER, 60, start=kernel.section(1))
+    assert result.fun == pytest.approx((1 + np.log(2)) / 2)
+    with pytest.raises(lqk.InputError, match="finite at the start"):
+        lqk.minimize(barrier, SOLVER)
+
+
+def test_a_block_refuses_a_step_of_another_size():
+    with pytest.raises(lqk.InputError, match="step must have shape"):
+        problem(penalty=1).start().block(0).discrete_derivative(np.ones(2))
+
+
+def test_vector_steps_are_solved_with_few_directions_kept(monkeypatch):
+    monkeypatch.setattr("lqk.descent.gonzalez.MAX_KEPT_ENTRIES", 0)
+    agent = lqk.Agent("u", lambda s: s.x, size=2, kernel=lqk.Matern())
+    team = lqk.Team({"x": X}, [agent], lambda s: (s.u.sum(axis=1) - s.x) ** 2 + np.sin(s.u[:, 0]))
+    result = lqk.minimize(team, lqk.DiscreteGradient(30.0), 3)
+    assert result.success
+    assert result.equation_residuals.max() < 1e-6

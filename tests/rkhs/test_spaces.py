@@ -197,3 +197,32 @@ def test_any_array_like_will_do(kernel):
 def test_bad_input_is_named(call, name):
     with pytest.raises(lqk.InputError, match=name):
         call()
+
+
+def test_a_warp_may_reuse_its_output():
+    a, buffer = np.arange(5.0), np.empty(5)
+    careless, careful = (lqk.Matern().on(f) for f in (lambda x: np.sin(x, out=buffer), np.sin))
+    assert_allclose(careless(a, a + 1), careful(a, a + 1))
+    assert_allclose(
+        (careless.function(a, a) + careless.function(-a, a)).norm(),
+        (careful.function(a, a) + careful.function(-a, a)).norm(),
+    )
+
+
+@pytest.mark.parametrize("kernel", [lqk.Gaussian(), lqk.Matern()])
+def test_a_warped_function_has_its_limit_at_infinity_and_is_nan_outside(kernel):
+    with np.errstate(all="ignore"):
+        assert_allclose(kernel.on(np.log).section(1)([-1, 0, 1]), [np.nan, 0, 1], atol=1e-14)
+        for warped in kernel.on(np.log), kernel.on(np.log) + 1:
+            with pytest.raises(lqk.InputError, match="warp"):
+                warped.function([-1, 1], [1, 1])
+
+
+@pytest.mark.parametrize("kernel", [2 * lqk.Gaussian(), lqk.Gaussian().on(np.square)])
+def test_multiples_and_warps_reach_past_the_lattice(kernel):
+    points, weights = 1e14 + np.arange(4.0), np.arange(4.0)
+    assert_allclose(kernel.function(points, weights)(points), kernel(points, points) @ weights)
+
+
+def test_there_is_a_scale_for_each_coordinate():
+    assert lqk.Gaussian(2).scale_for(3).tolist() == [2, 2, 2]

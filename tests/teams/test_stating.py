@@ -161,3 +161,12 @@ def test_a_pass_runs_the_dynamics_once_a_stage():
     calls.clear()
     stated.play(stated.blanks)
     assert calls == [0, 1, 2]
+
+
+def test_a_summary_may_stand_in_for_missing_measurements():
+    dropped = control(
+        measurement=lambda t, x, v: np.where(x > 1.5, np.nan, x),
+        summary=lambda t, ys, us: np.nan_to_num(ys[-1]),
+    )
+    zeroed = control(measurement=lambda t, x, v: np.where(x > 1.5, 0, x), window=1)
+    assert dropped.cost([np.sin] * 3) == zeroed.cost([np.sin] * 3)
