@@ -281,10 +281,15 @@ class Team(Objective):
         return Pass(tuple(points), tuple(values), as_losses("cost", losses, self.size))
 
     def signal(self, agent: Agent, known: Mapping[str, Array]) -> Array:
-        """A private or read-only array of what the agent observes before its sensor noise is added.
+        """A new array of what the agent observes before its sensor noise is added.
 
         `known` holds the noises and the earlier actions, with any one number of rows.
         """
+        points = self._signal(agent, known)
+        return points if points.flags.writeable else points.copy()
+
+    def _signal(self, agent: Agent, known: Mapping[str, Array]) -> Array:
+        """The same, but one of the team's own draws, which cannot change, is not copied."""
         try:
             seen = agent.observes(Draws(known))
         except AttributeError as error:
@@ -303,7 +308,7 @@ class Team(Objective):
         return points.reshape(-1) if points.size == size else points
 
     def _observe(self, agent: Agent, known: Mapping[str, Array]) -> Array:
-        points = self.signal(agent, known)
+        points = self._signal(agent, known)
         if agent.noise is not None:
             return points + known[agent.sensor].reshape(points.shape)
         return points
