@@ -33,13 +33,15 @@ def publishing(folder: Path, *, update: bool = False) -> Iterator[Path]:
     """
     private = folder / ".lqk"
     stage, ready = private / "stage", private / "ready"
-    if not ready.exists():
-        if update:
-            require_manifest(folder)
-        else:
-            _refuse_foreign(folder)
+    check = require_manifest if update else _refuse_foreign
+    try:
+        check(folder)  # so that a folder that is not ours gets no lock file
+    except InputError:
+        if not private.exists():  # Otherwise a run may be half installed.
+            raise
     with _locked(folder):
         _install(ready, folder)
+        check(folder)
         shutil.rmtree(stage, ignore_errors=True)
         stage.mkdir()
         try:
