@@ -169,7 +169,7 @@ def example5(size: int) -> Case:
     unit="iterations",
     errors={"cost": 1e-7, "residual": 1e-6, "true_cost": 1e-6},
     counts=("nfev",),
-    covers=("minimize", "DiscreteGradient", "witsenhausen.problem", "identity"),
+    covers=("minimize", "DiscreteGradient", "witsenhausen.problem"),
 )
 def paper_run(size: int) -> Case:
     witsenhausen, samples = lqk.problems.witsenhausen, _paper.samples()

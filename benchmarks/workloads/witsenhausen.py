@@ -42,6 +42,17 @@ def score(size: int) -> Case:
 
 
 @workload(
+    sizes=(1, 5, 20), gate=(5,), unit="sigma", errors={"cost_error": 1e-11}, covers=("identity",)
+)
+def smooth_score(size: int) -> Case:
+    """With no control and no filter, the cost is the noise's variance."""
+    return Case(
+        lambda: witsenhausen.score(lqk.identity, lqk.identity, sigma=size),
+        lambda s: {"cost_error": abs(s.total - 1)},
+    )
+
+
+@workload(
     sizes=(1, 5, 10),
     gate=(5,),
     unit="sigma",
