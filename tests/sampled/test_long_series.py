@@ -50,6 +50,19 @@ def test_ordinary_models_take_the_fast_route(name):
     assert passes.dynamics.blocks.F.shape[1] == (3 if name == "defective" else 2)
 
 
+def test_a_trend_and_slow_diffuse_harmonics_match_least_squares():
+    hours, rates = np.arange(12_000.0), 2 * np.pi * np.arange(1, 3) / 8766
+    system = integrated_random_walk(0)
+    for rate in rates:
+        system += lqk.LinearSystem([[0, rate], [-rate, 0]], H=[1, 0], Q=np.zeros((2, 2)))
+    y = 10 + 5 * np.sin(rates[0] * hours) + np.random.default_rng(0).normal(size=len(hours))
+    phases = np.outer(hours, rates)
+    basis = np.linalg.qr(np.c_[hours**0, hours, np.cos(phases), np.sin(phases)])[0]
+    signal = lqk.smooth(system, hours, y, 1.0).signal
+    np.testing.assert_allclose(signal.mean[:, 0], basis @ (basis.T @ y), rtol=1e-10)
+    np.testing.assert_allclose(signal.std[:, 0], np.linalg.norm(basis, axis=1), rtol=1e-10)
+
+
 def test_the_fast_route_gives_up_at_a_long_gap_in_a_trend():
     times = TIMES + 1e6 * (np.arange(3000) >= 500)
     assert 500 < smoothed(SYSTEMS["diffuse"], times)._passes.careful_rows < 1500
