@@ -65,15 +65,18 @@ def _descent(result: Result | Solution, over: ArrayLike | None) -> Figure:
     tables = {"costs": pd.DataFrame({"iteration": range(len(costs)), "cost": costs})}
     scale: spec.Scale = "log" if 0 < 100 * costs.min() < costs.max() else "linear"
     panels = [spec.Panel([spec.Line("costs", "iteration", "cost")], yscale=scale)]
-    for number, (function, points) in enumerate(zip(result.functions, ranges, strict=False), 1):
+    names = getattr(result, "names", ()) or [f"function {k + 1}" for k in range(len(ranges))]
+    for number, (name, function, points) in enumerate(
+        zip(names, result.functions, ranges, strict=False)
+    ):
         if function.basis.dimension > 1:
             continue
         low, high = np.min(points), np.max(points)
         x = np.linspace(low - (low == high), high + (low == high), 801)
-        name, columns = f"function {number}", function(x).reshape(len(x), -1).T
-        tables[name] = pd.concat(
-            pd.DataFrame({"x": x, name: values, "component": i}) for i, values in enumerate(columns)
+        table, columns = f"function{number}", function(x).reshape(len(x), -1).T
+        tables[table] = pd.concat(
+            pd.DataFrame({"x": x, "y": values, "component": i}) for i, values in enumerate(columns)
         )
         hue = "component" if len(columns) > 1 else None
-        panels.append(spec.Panel([spec.Line(name, "x", name, hue=hue)]))
+        panels.append(spec.Panel([spec.Line(table, "x", "y", hue=hue)], ylabel=name))
     return draw(spec.Figure("descent", "", panels), tables, pyplot.figure)

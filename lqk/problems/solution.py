@@ -72,6 +72,8 @@ class Solution:
     converged : bool
         Whether the search ended because the held-out cost had stopped falling.
     message : str
+    names : tuple of str
+        The agents' names.
     """
 
     functions: tuple[Function, ...]
@@ -84,6 +86,7 @@ class Solution:
     success: bool
     converged: bool
     message: str
+    names: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         low, high = self.interval

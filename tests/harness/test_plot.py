@@ -49,6 +49,14 @@ def test_a_plan_shows_its_state():
     np.testing.assert_allclose(x, 2 * t, atol=1e-8)
 
 
+def test_a_small_state_is_not_flattened_beside_a_large_one():
+    plan = lqk.solve_lq(
+        np.zeros((4, 4)), np.eye(4), horizon=(0, 1), x0=np.zeros(4), x_final=[1e3, 0.1, 2e3, 0]
+    )
+    panels = [[line.get_label() for line in ax.lines] for ax in plot(plan).axes]
+    assert panels[:2] == [["x[0]", "x[2]", "x[3]"], ["x[1]"]]
+
+
 def test_bad_arguments_are_named(descent):
     with pytest.raises(lqk.InputError, match="result must be"):
         plot([1, 2])
@@ -65,4 +73,5 @@ def test_functions_are_drawn_across_their_points():
 def test_a_teams_solution_shows_its_policies():
     solution = lqk.problems.radner.problem().solve(effort=0.05)
     _, first, _ = lqk.plot(solution, over=(-1, 1)).axes
+    assert first.get_ylabel() == lqk.problems.radner.problem().agents[0].name
     assert first.lines[0].get_ydata()[-1] == pytest.approx(0.2, abs=0.01)

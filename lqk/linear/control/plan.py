@@ -19,7 +19,6 @@ from lqk.linear.system import LinearSystem
 from .contacts import Contact
 from .problem import Problem, square_roots
 from .program import Solution
-from .schedule import NO_BOUND
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -112,30 +111,14 @@ class Plan:
         return continuous.TrajectoryKernel(self._system, self.horizon, self._problem.Sigma_T)
 
     def plot(self) -> Figure:
-        """Draw the states, the inputs, and each bounded quantity with its bounds."""
-        from matplotlib import pyplot
+        """Draw the states, the inputs, and each bounded quantity with its bounds.
 
-        problem = self._problem
+        Components of very different sizes get panels of their own.
+        """
+        from .drawing import draw
+
         times = np.union1d(np.linspace(*self.horizon, 1001), self.knots.clip(*self.horizon))
-        x = self.x(times)
-        bounded = list(dict.fromkeys(limit.constraint for limit in problem.limits))
-        panels = 2 + len(bounded)
-        figure, axes = pyplot.subplots(
-            panels, sharex=True, layout="constrained", figsize=(7, 2 * panels)
-        )
-        _draw(axes[0], times, x, "x")
-        _draw(axes[1], times, self.u(times), "u")
-        for panel, constraint in zip(axes[2:], bounded, strict=True):
-            limits = [limit for limit in problem.limits if limit.constraint == constraint]
-            _draw(panel, times, (limits[0].C(times) @ x[..., None])[..., 0], "Cx")
-            panel.set_title(f"constraints[{constraint}]", loc="left", fontsize="medium")
-            for limit in limits:
-                bound = limit.bound(times) + np.zeros((len(times), 1))
-                bound[abs(bound) == NO_BOUND] = np.nan
-                for row in limit.rows:
-                    panel.plot(times, bound[:, row], color=f"C{row}", linestyle=":")
-        axes[-1].set_xlabel("t")
-        return figure
+        return draw(times, self.x(times), self.u(times), self._problem.limits)
 
     @cached_property
     def _flows(self) -> continuous.RiccatiFlows:
@@ -166,11 +149,3 @@ class Plan:
 
 def _root(weight: Array) -> Array:
     return square_roots(weight.reshape(-1, *weight.shape[-2:])).mT.reshape(weight.shape)
-
-
-def _draw(axes: Any, times: Array, values: Array, name: str) -> None:
-    for column in range(values.shape[1]):
-        axes.plot(times, values[:, column], color=f"C{column}", label=f"{name}[{column}]")
-    axes.set_ylabel(name)
-    if 1 < values.shape[1] <= 10:
-        axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)

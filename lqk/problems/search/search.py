@@ -189,4 +189,5 @@ class Search(Trainer):
             success=success,
             converged=success and best.settled,
             message=message,
+            names=self.team.names,
         )
