@@ -6,8 +6,11 @@ list of nodes, each of which refers only to earlier ones. The last node is what 
 
 from __future__ import annotations
 
+import hashlib
+import inspect
 import json
 import os
+import re
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -54,6 +57,7 @@ KINDS = {
     "feature_basis": ("rkhs.features:FeatureBasis", "kernel dimension size"),
     "indicator_basis": ("rkhs.pointwise:Indicators", "kernel"),
     "mapped_basis": ("rkhs.mapped:MappedBasis", "kernel inner amplitude dimension"),
+    "terms_basis": ("rkhs.terms:TermsBasis", "kernel parts"),
     "stacked_basis": ("rkhs.vector:StackedBasis", "kernel scalar"),
     "paired_basis": ("rkhs.vector:PairedBasis", "kernel scalar"),
 }
@@ -100,7 +104,7 @@ def load(path: str | os.PathLike[str], problem: Objective | None = None) -> Any:
     problem : Problem or Team, optional
         Needed only to supply a kernel or an offset that is your own code, or a `TrajectoryKernel`.
     """
-    code = {} if problem is None else _Graph(problem.stated).code
+    stated = [] if problem is None else _Graph(problem.stated).code
     with Path(path).open("rb") as file:
         try:
             archive = np.load(file, allow_pickle=False)
@@ -111,6 +115,7 @@ def load(path: str | os.PathLike[str], problem: Objective | None = None) -> Any:
                     f"lqk reads {FORMAT} version {VERSION}"
                 )
             built: list[Any] = []
+            code = _matched([node for node in header["nodes"] if node["kind"] == "code"], stated)
             for node in header["nodes"]:
                 built.append(_build(node, built, archive, code))
             return built[-1]
@@ -126,7 +131,7 @@ class _Graph:
     def __init__(self, root: object) -> None:
         self.nodes: list[dict[str, Any]] = []
         self.arrays: dict[str, Any] = {}
-        self.code: dict[str, object] = {}
+        self.code: list[object] = []
         self._places: dict[int, tuple[int, object]] = {}
         self._add(root)
 
@@ -156,11 +161,47 @@ class _Graph:
         if kind := _KIND_AT.get(f"{type(value).__module__}:{type(value).__name__}"):
             fields = {name: self._add(getattr(value, name)) for name in KINDS[kind][1].split()}
             return {"kind": kind, "fields": fields}
-        name = getattr(value, "__name__", type(value).__name__)
-        while name in self.code:
-            name += "'"
-        self.code[name] = value
-        return {"kind": "code", "name": name}
+        primes = sum(_name(each) == _name(value) for each in self.code)
+        self.code.append(value)
+        return {"kind": "code", "name": _name(value) + "'" * primes, "digest": _digest(value)}
+
+
+def _name(code: object) -> str:
+    return getattr(code, "__name__", type(code).__name__)
+
+
+def _digest(code: object) -> str:
+    """What tells one lambda, or one instance of a class, from another."""
+    parts = [code, getattr(code, "__dict__", None)]
+    if inspect.isfunction(code):
+        body, captured = code.__code__, inspect.getclosurevars(code).nonlocals
+        parts = [body.co_code, body.co_consts, body.co_names, code.__defaults__, captured]
+    return hashlib.sha256(re.sub(r" at 0x\w+", "", repr(parts)).encode()).hexdigest()
+
+
+def _matched(nodes: list[dict[str, Any]], stated: list[object]) -> dict[str, object]:
+    """The problem's code for each node: by its name, then by its digest, and last by its order."""
+    found = {}
+    for node in nodes:
+        name = node["name"].rstrip("'")
+        namesakes = [code for code in stated if _name(code) == name]
+        alike = [code for code in namesakes if _digest(code) == node.get("digest")]
+        saved = [each for each in nodes if each["name"].rstrip("'") == name]
+        if len(alike) == 1:
+            found[node["name"]] = alike[0]
+        elif len(saved) == len(namesakes):
+            found[node["name"]] = namesakes[saved.index(node)]
+        elif len(saved) < len(namesakes):
+            raise InputError(
+                f"the file refers to code named {name}, and the problem has {len(namesakes)} of "
+                "that name, which cannot be told apart. Pass a problem that has only the right one"
+            )
+        else:
+            raise InputError(
+                f"the file refers to code, {node['name']}, which is never saved. Pass the problem "
+                "that has it as a kernel or offset: lqk.load(path, problem)"
+            )
+    return found
 
 
 def _build(
@@ -177,12 +218,7 @@ def _build(
             return {built[key]: built[value] for key, value in node["items"]}
         case "identity":
             return identity
-        case "code" if node["name"] in code:
-            return code[node["name"]]
         case "code":
-            raise InputError(
-                f"the file refers to code, {node['name']}, which is never saved. Pass the problem "
-                "that has it as a kernel or offset: lqk.load(path, problem)"
-            )
+            return code[node["name"]]
     fields = {name: built[item] for name, item in node["fields"].items()}
     return resolve_name(f"lqk.{KINDS[node['kind']][0]}")(**fields)

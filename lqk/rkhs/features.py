@@ -34,6 +34,8 @@ class FeatureKernel(Kernel):
     def exact_basis(self, points: Array) -> Basis:
         return FeatureBasis(self, dimension(points), self.features(points[:1]).shape[1])
 
+    dense_basis = exact_basis
+
 
 @dataclass(frozen=True, eq=False)
 class Linear(FeatureKernel):

@@ -19,7 +19,9 @@ from .mapped import MappedBasis
 from .maps import apply
 from .pivoted import PivotedBasis, check_defined, in_chunks
 from .points import as_points, dimension, same_fields
+from .terms import TermsBasis
 
+DWARFED = 1e-6  # of a sum's largest term: a smaller one would keep under eight digits
 MAX_CENTERS = 1_000_000
 MAX_GRAM_ENTRIES = 1_000_000_000
 Centers = int | ArrayLike | None
@@ -53,6 +55,10 @@ class Kernel(ABC):
 
     def exact_basis(self, points: Array) -> Basis:
         """A basis that holds the sections at `points`, and grows to hold any others."""
+        return PivotedBasis.spanning(self, points)
+
+    def dense_basis(self, points: Array) -> Basis:
+        """The same, with a design matrix that is held in full."""
         return PivotedBasis.spanning(self, points)
 
     def __call__(self, a: ArrayLike, b: ArrayLike) -> Array:
@@ -154,6 +160,18 @@ class Sum(Kernel):
 
     def gram(self, a: Array, b: Array) -> Array:
         return self.first.gram(a, b) + self.second.gram(a, b)
+
+    def exact_basis(self, points: Array) -> Basis:
+        sample = points[:: len(points) // 64 + 1]
+        sizes = [term.diagonal(sample).max() for term in self.terms]
+        if not 0 < min(sizes) < DWARFED * max(sizes):
+            return super().exact_basis(points)
+        return TermsBasis(self, tuple(term.dense_basis(points) for term in self.terms))
+
+    @property
+    def terms(self) -> list[Kernel]:
+        sides = self.first, self.second
+        return [term for k in sides for term in (k.terms if isinstance(k, Sum) else [k])]
 
 
 @dataclass(frozen=True, eq=False)

@@ -108,3 +108,35 @@ def test_a_full_disk_keeps_the_older_file(tmp_path, monkeypatch):
     with pytest.raises(OSError, match="No space"):
         lqk.save(path, every_kind())
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"older"]
+
+
+def relay(offsets):
+    agents = [lqk.Agent(f"u{k}", lambda s: s.x, offset=each) for k, each in enumerate(offsets)]
+    return lqk.Team({"x": X}, agents, lambda s: (s.u0 + s.u1 - s.x) ** 2)
+
+
+def gain(factor):
+    return lambda y: factor * y
+
+
+@pytest.mark.parametrize(
+    "offsets",
+    [lambda: (lambda y: 2 * y, lambda y: 2 + y), lambda: (gain(2), gain(3))],
+    ids=["lambdas", "closures"],
+)
+@pytest.mark.parametrize("chosen", [[0], [1], [1, 0], [0, 1]])
+def test_each_policy_gets_its_own_lambda_back(tmp_path, offsets, chosen):
+    functions = lqk.minimize(relay(offsets()), lqk.DiscreteGradient(), 1).functions
+    lqk.save(tmp_path / "some", [functions[k] for k in chosen])
+    for k, loaded in zip(chosen, lqk.load(tmp_path / "some", relay(offsets())), strict=True):
+        assert_array_equal(loaded(X), functions[k](X))
+
+
+def test_lambdas_that_were_edited_go_in_order_or_are_refused(tmp_path):
+    functions = lqk.minimize(relay([gain(2), gain(3)]), lqk.DiscreteGradient(), 1).functions
+    edited = relay([lambda y: y + y, lambda y: y * 3])
+    lqk.save(tmp_path / "both", functions)
+    assert_allclose([f(X) for f in lqk.load(tmp_path / "both", edited)], [f(X) for f in functions])
+    lqk.save(tmp_path / "one", functions[1])
+    with pytest.raises(lqk.InputError, match="cannot be told apart"):
+        lqk.load(tmp_path / "one", edited)
