@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -38,8 +39,11 @@ def restore(problem: Objective, solver: object, result: Result) -> tuple[Iterate
     saved, fresh = result.checkpoint, problem.start(result.functions)
     evaluation = Pass(*saved["evaluation"])
     terms = float(np.abs(problem.weights * fresh.evaluation.losses).sum())
+    # A cost that has fallen a long way still feels the rounding of values of the first size.
+    first = abs(result.costs[0])
+    allowed = 1e-7 * (terms + abs(result.fun) + math.sqrt(terms * first)) + 1e-13 * first
     if evaluation.losses.shape != fresh.evaluation.losses.shape or not (
-        abs(fresh.cost - result.fun) <= 1e-7 * (terms + abs(result.costs[0]))
+        abs(fresh.cost - result.fun) <= allowed
     ):
         raise InputError(
             f"resume is a result of another problem: its cost was {result.fun:.10g}, and here is "

@@ -37,6 +37,8 @@ class Stencil:
 
     width: float = 0.0
     peak: float = 0.0
+    hidden: float = 0.0
+    """The size of any terms that cancel inside the losses, as their rounding error shows it."""
 
     @property
     def distance(self) -> float:
@@ -49,6 +51,9 @@ class Stencil:
         """Fit the parabolas: two passes a component, and more only when the width must change."""
         extent = largest(values, units)
         finest = max(1024 * EPS * extent, 1e-100)
+        probed = not self.width
+        if probed:
+            self._probe(loss, values, losses, weights, finest * units)
         self.width = max(self.width or RELATIVE_WIDTH * (extent or 1.0), finest)
         for _ in range(10):
             width = self.width
@@ -60,6 +65,7 @@ class Stencil:
             elif steepness + curvature == 0:
                 self.width = width * 1000
             else:
+                size = max(size, self.hidden)
                 distance = size and size / max(steepness, math.sqrt(size * curvature))
                 if distance * curvature > steepness:
                     # A large constant in the loss adds rounding error but no smoothness.
@@ -72,9 +78,22 @@ class Stencil:
             if 0.2 < self.width / width < 5:
                 self.peak = max(self.peak, size, curvature * width * width)
                 break
+            if self.width < width and not probed:
+                # Rounding error looks like curvature, and the more so the narrower the stencil.
+                self._probe(loss, values, losses, weights, finest * units)
+                probed = True
         else:
             self.width = 0.0
         return Limit(slope, bend, width)
+
+    def _probe(
+        self, loss: ArrayMap, values: Array, losses: Array, weights: Array, move: Array | float
+    ) -> None:
+        """Set `hidden` from second differences over a move too short for any true curvature."""
+        above = values + move
+        errors = loss(above) + loss(values - (above - values)) - 2 * losses
+        size = float(weights @ np.abs(errors)) / EPS
+        self.hidden = size if 16 * float(weights @ np.abs(losses)) < size < math.inf else 0.0
 
 
 def largest(values: Array, units: Array | float) -> float:

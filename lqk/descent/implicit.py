@@ -77,8 +77,8 @@ class Equation:
 
     def _inherited(self, candidate: Candidate) -> float:
         """A loss that falls to zero, like `1 - cos h`, may keep its first rounding error."""
-        peak = self.block.memory.stencil.peak
-        return peak if candidate.trial.size < COLLAPSE * peak else 0.0
+        stencil = self.block.memory.stencil
+        return stencil.peak if candidate.trial.size < COLLAPSE * stencil.peak else stencil.hidden
 
     def relative_residual(self, candidate: Candidate) -> float:
         """The error relative to the step. Along the step, where (9) feels it, less is allowed."""

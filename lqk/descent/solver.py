@@ -30,6 +30,8 @@ class Step(NamedTuple):
     identity_residual: float = math.nan
     state: Any = None
     """Passed back to the solver at this function's next step."""
+    forgone: float = 0.0
+    """The gain of a step that was solved but left untaken."""
 
 
 class Solver(ABC):

@@ -16,6 +16,7 @@ from .solver import Step
 
 Callback = Callable[[int, Iterate], object]
 ROUNDING_TOL = 1e-14
+NEGLIGIBLE = 1e-7  # of the cost, as a gain that rounding error may keep a step from taking
 
 
 class Trace:
@@ -32,6 +33,7 @@ class Trace:
         """The solver's own state, which a resumed run gets back."""
         self._first_size = _size(iterate)
         self._rows: list[Sequence[Sequence[float]]] = []
+        self._forgone: list[float] = []
         self._ending: tuple[str, str] | None = None
 
     @property
@@ -63,6 +65,7 @@ class Trace:
             raise StopIteration
         self.iterate = iterate
         self.costs.append(iterate.cost)
+        self._forgone.append(sum(step.forgone for step in steps))
         row = [(rate, *step[1:4]) for rate, step in zip(rates, steps, strict=True)]
         self._rows.append(row or [(math.nan,) * 4] * len(iterate.functions))
         self.check()
@@ -91,6 +94,15 @@ class Trace:
 
     def result(self, solver: object) -> Result:
         if self._is_calm:
+            forgone = max(self._forgone[-self.period :], default=0.0)
+            least = max(self.tol or 0.0, NEGLIGIBLE) * abs(self.costs[-1])
+            if forgone > least + 1e-12 * abs(self.costs[0]):
+                self.end(
+                    "failed",
+                    f"failed to converge: a step would gain {forgone:.1e}, but the loss's rounding "
+                    "error is too large to check identity (9). Take any large baseline out of the "
+                    "values and the loss, or use LBFGS",
+                )
             change = "rounding error" if self.tol is None else f"{self.tol:g} of its value"
             self.end("converged", f"the cost changes by no more than {change}")
         self.end("finished", f"completed {self.iteration} iterations")
