@@ -240,3 +240,15 @@ def test_the_baselines_conditional_mean_matches_importance_sampling():
         x1 = x0 + row[2] + step
         weights = np.exp(-((row[0] - x0**2) ** 2 + (row[1] - x1**2) ** 2) / 2)
         assert found == pytest.approx(np.average(x1, weights=weights), abs=0.01)
+
+
+def test_a_search_that_the_costs_domain_holds_says_so_and_the_remedy_works():
+    def consumer(spend, **options):
+        agent = lqk.Agent("a", lambda s: s.w, **options)
+        wealth = {"w": stats.uniform(0, 10)}
+        return lqk.Team(wealth, [agent], lambda s: -np.log(spend(s) * (s.w - spend(s))))
+
+    held = consumer(lambda s: s.a, offset=lambda w: 0.1 * w).solve(effort=0.1)
+    assert not held.converged and "restate the actions" in held.message
+    free = consumer(lambda s: s.w / (1 + np.exp(2 - s.a))).solve(effort=0.1)
+    assert free.converged and free.fun == pytest.approx(2 - 2 * np.log(5), abs=1e-4)

@@ -26,6 +26,7 @@ RICHER = 8  # a round at SMOOTH costs about this many at SCOUTING
 FEW_ROWS = 500  # to train on
 REHEARSALS = 3
 TREMOR = 0.3  # of an action's reach
+FINITE_EVERYWHERE = "restate the actions so that the cost is finite for all their values"
 
 
 class Search(Trainer):
@@ -160,15 +161,28 @@ class Search(Trainer):
             return replace(best, best=cross_validated(self.sampler, choices, self.meter))
         return best if self.beats(best, idle, errors=2) else replace(best, best=idle.best)
 
+    def _is_cramped(self, best: Candidate) -> bool:
+        """Whether some draw leaves the actions almost no room. All draws share one probe's size."""
+        team = self.sampler.training(min(best.level.draws, SMOOTH.draws))
+        nudges = [1e-5 * action.std(axis=0) for action in self.meter.play(team, best.best).values]
+        for sign in (1, -1):
+            pairs = zip(best.best, nudges, strict=True)
+            nudged = tuple(replace(policy, tremor=sign * nudge) for policy, nudge in pairs)
+            if not np.isfinite(self.meter.play(team, nudged).losses).all():
+                return True
+        return False
+
     def _report(self, best: Candidate) -> Solution:
         functions = tuple(policy.function() for policy in best.best)
         mean, low, high = Estimate.over(self.sampler.fresh(), functions)
         meter = self.meter
-        solved = 2 * meter.refused <= meter.steps
+        solved, cramped = 2 * meter.refused <= meter.steps, self._is_cramped(best)
         if mean < -UNBOUNDED:
             message = f"the cost reaches {mean:.3g}: it must be bounded below"
         elif not math.isfinite(mean):
-            message = f"the cost is {mean} on fresh draws"
+            message = f"the cost is {mean} on fresh draws: {FINITE_EVERYWHERE}"
+        elif cramped:
+            message = f"the edge of the cost's domain may have held the search: {FINITE_EVERYWHERE}"
         elif not solved:
             message = (
                 f"{meter.refused} of {meter.steps} steps could not be solved: is the cost smooth?"
@@ -187,7 +201,7 @@ class Search(Trainer):
             nit=meter.iterations,
             nfev=meter.passes,
             success=success,
-            converged=success and best.settled,
+            converged=success and best.settled and not cramped,
             message=message,
             names=self.team.names,
         )
