@@ -103,6 +103,7 @@ def test_a_second_stage_is_used(tmp_path, text):
         pytest.param(("1," * 5000 + "\n") * 2, "transpose", id="long rows"),
         ("x\0,\0", "UTF-8"),
         ("x;mu1;Gamma_2\n-9;-5;0\n9;5;0\n", "gamma2 may be the second stage"),
+        ("x,$\\mu_1$,mu2_opt\n-9,-5,0\n9,5,0\n", "mu2opt may be the second stage"),
     ],
 )
 def test_a_doubtful_table_is_refused_with_its_cause(tmp_path, text, message):

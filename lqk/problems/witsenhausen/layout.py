@@ -22,7 +22,7 @@ _NUMBER = r"[-+]?(?:[.,]?\d[-+\d.e]*|nan|inf)"
 _STARTS_WITH_NUMBER = re.compile(rf'[\s,;|"]*{_NUMBER}"?(\s*[,;\t|]|\s+{_NUMBER})', re.I)
 _SPACED_NUMBERS = re.compile(r" *(?:[-+]?\d+(?:,\d[-+\deE]*)?(?: +|$)){2,}")
 _SPREADSHEET_ERROR = re.compile(r"#N/A|#[A-Z/0]+[!?]|#{3,}[,;\t]")  # not a comment
-_SECOND = re.compile(r"(?:gamma|γ|[cfghuv]|policy|control(?:ler)?)2")
+_SECOND = re.compile(r"(?:gamma|γ|[cfghuv]|policy|control(?:ler)?)2|.*mu2.*")
 _PROSE = {"against", "and", "as", "at", "for", "is", "of", "versus", "vs", "vs."}
 
 
@@ -112,8 +112,8 @@ def _headings(line: str) -> list[str]:
 
 
 def _name(heading: str) -> str:
-    """Spell a heading plainly: "Mu_1(x)" and "μ₁" are mu1."""
-    plain = re.sub(r"\(.*\)|\[.*\]|[\s_\"']", "", heading).casefold()
+    """Spell a heading plainly: "Mu_1(x)", "μ₁" and LaTeX's form are mu1."""
+    plain = re.sub(r"\(.*\)|\[.*\]|[\s_\"'\\${}]", "", heading).casefold()
     return plain.replace("μ", "mu").replace("₁", "1").replace("₂", "2")
 
 
