@@ -11,10 +11,12 @@ import pandas as pd
 import pytest
 import yaml
 
+import lqk
 from lqk.reproduce import progress, provenance
 from lqk.reproduce.cli import main
 from lqk.reproduce.configuration import Arguments
 from lqk.reproduce.experiment import Claim, Figure, Line, Outcome, Panel
+from lqk.reproduce.running import bind
 from lqk.reproduce.settings import leaves, plan
 
 
@@ -143,6 +145,13 @@ def test_each_section_gives_the_command_that_repeats_it():
     assert experiments["witsenhausen"].settings["solver"]["_target_"] == "lqk.GradientDescent"
     for name, experiment in experiments.items():
         assert planned(*shlex.split(experiment.command)[2:])[name].settings == experiment.settings
+
+
+def test_a_solver_file_written_for_a_comparison_serves_here_too(tmp_path):
+    (tmp_path / "solver").mkdir()
+    (tmp_path / "solver" / "mine.yaml").write_text("_target_: lqk.Armijo\nlabel: Mine\n")
+    experiments = planned("--config-dir", str(tmp_path), "experiment=example5", "solver=mine")
+    assert bind(experiments["example5"].settings).keywords["solver"]() == lqk.Armijo(0.005)
 
 
 def test_long_experiments_run_only_when_asked_for():
