@@ -43,3 +43,14 @@ def integrate(slope, span, start, method="DOP853"):
         dense_output=True,
     )
     return lambda t: solution.sol(t).T.reshape(*np.shape(t), *shape)
+
+
+def rod(n):
+    """F and G of heat conduction through n nodes, driven at one end."""
+    return np.eye(n, k=1) + np.eye(n, k=-1) - 2 * np.eye(n), np.eye(n, 1)
+
+
+def masses(count):
+    """F and G of a chain of masses on damped springs, pushed at one end."""
+    K = rod(count)[0]
+    return np.block([[0 * K, np.eye(count)], [K, 0.1 * K]]), np.eye(2 * count, 1, -count)

@@ -38,7 +38,9 @@ def _solve(system: Array, weights: Array) -> None:
         best = k
         for i in range(k + 1, size):
             if abs(system[i, k]) * weights[i] > abs(system[best, k]) * weights[best]:
-                best = i
+                # Far along a chain of states a weight has no digits, so a sound diagonal stays.
+                own, loop = abs(system[k, k]), abs(system[i, k] * system[k, i])
+                best = best if own > 0.5 and loop < 0.01 * own * abs(system[i, i]) else i
         weights[best] = weights[k]
         inverse = 1.0 / system[best, k]
         columns = range(np.uint64(k + 1), np.uint64(width))
@@ -64,6 +66,28 @@ def _solve(system: Array, weights: Array) -> None:
                 system[i, j] -= factor * system[k, j] + other * system[k - 1, j]
 
 
+@compiled
+def reconcile(noise: Array, information: Array, states: Array) -> Array:
+    """Return ``(I + W M)⁻¹ x`` for stacks of Gramians and of columns."""
+    n, result = states.shape[1], np.empty(states.shape)
+    system, weights = np.empty((n, n + 1)), np.empty(n)
+    for k in range(len(states)):
+        coupling = _product(noise[k], information[k])
+        for i in range(n):
+            for j in range(n):
+                system[i, j] = coupling[i, j] + (i == j)
+            system[i, n], weights[i] = states[k, i, 0], _weight(noise[k, i, i])
+        _solve(system, weights)
+        for i in range(n):
+            result[k, i, 0] = system[i, n]
+    return result
+
+
+@in_place
+def _weight(variance: float) -> float:
+    return 1.0 / math.sqrt(abs(variance) + 1e-300)
+
+
 @internal
 def _compose(first: Array, second: Array) -> Array:
     n = first.shape[1]
@@ -74,7 +98,7 @@ def _compose(first: Array, second: Array) -> Array:
             system[i, j] = coupling[i, j] + (i == j)
             system[i, n + j] = first[0, i, j]
             system[i, 2 * n + j] = first[1, i, j]
-        weights[i] = 1.0 / math.sqrt(abs(first[1, i, i]) + 1e-300)
+        weights[i] = _weight(first[1, i, i])
     _solve(system, weights)
     middle, spread = np.empty((n, n)), np.empty((n, n))
     for i in range(n):
