@@ -21,6 +21,7 @@ from .schedule import NO_BOUND, Given, Schedule
 
 MAX_STATES = 200
 MAX_ROWS = 1_000
+STIFF = 4  # time constants of the fastest mode in the horizon
 _PROBES = (np.arange(32) + 0.5) / 32
 
 
@@ -247,7 +248,15 @@ class Problem:
         times, root = self.probes, self.start_root if self.start_weight else np.empty((self.n, 0))
         B, R = (np.array(part(times), order="C", ndmin=3) for part in (self.B, self.R))
         span = 1 / max(1 / self.duration, self.poles[1])
-        return units.reach(_largest(abs(self.A(times))), B, R, root, span)
+        A = self.A(times)
+        early = units.reach(_largest(abs(A)), B, R, root, span)
+        if self.duration < STIFF * span:
+            return early
+        # Within the fastest mode's time, the inputs hardly stir the states that are far from them.
+        noise = (B @ np.linalg.solve(R, B.mT)).mean(axis=0) + root @ root.T / self.duration
+        tamed = A.reshape(-1, self.n, self.n).mean(axis=0) - max(self.poles[0], 0) * np.eye(self.n)
+        late = units.gramian_deviations(tamed, noise, self.duration, span)
+        return np.fmax(early, late * (early > 0))
 
     @cached_property
     def state_scales(self) -> Array:

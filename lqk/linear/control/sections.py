@@ -13,10 +13,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from lqk.checks import Array
+from lqk.linear.continuous.scattering import reconcile
 from lqk.linear.continuous.steps import Hamiltonian, combine
 
 from .problem import Problem, square_roots
-from .program import Boundary, Prices, Program, Solution, check_size
+from .program import Boundary, Optimum, Prices, Program, Solution, check_size
 
 ROUNDING = 1e-15
 GROWTH = 1.5  # e-foldings of an unstable plant in one stage
@@ -75,11 +76,7 @@ class Sections:
         early, noise, _ = self.flow(self.knots[k], times)
         late, _, information = self.flow(times, self.knots[k + 1])
         pull = late.mT @ self.p[k + 1, :, None]
-        # Scaling by the Gramian keeps the choice of pivots free of units.
-        scale = np.sqrt(abs(noise.diagonal(axis1=1, axis2=2)))[..., None]
-        scale = np.where(scale > 0, scale, 1e-100)
-        coupling = (np.eye(size) + noise @ information) / scale
-        x = np.linalg.solve(coupling, (early @ self.x[k, :, None] + noise @ pull) / scale)
+        x = reconcile(noise, information, early @ self.x[k, :, None] + noise @ pull)
         return np.stack([x, pull - information @ x])[:, :, :n, 0]
 
 
@@ -99,10 +96,21 @@ def solve_by_sections(flow: Flow, prices: Prices | None, tol: float) -> Solution
     program.F[:, :, :n] = square_roots(noise[:, :n, :n])
     program.F[:, :, n : n + size] = transition[:, :n]
     program.finish()
-    optimum = program.solve(0.01 * min(tol, 1e-12))
-    if not optimum.solved:
-        return None
+    # A waypoint on a state that is at rest at every knot has no scale there. Insisting on it to the
+    # last digit can cost the costates theirs.
+    for leeway in (1e-14, math.inf):
+        optimum = program.solve(0.01 * min(tol, 1e-12), leeway=leeway)
+        if optimum.solved and (solution := _checked(flow, steps, program, optimum, tol)):
+            return solution
+    return None
 
+
+def _checked(
+    flow: Flow, steps: tuple[Array, Array, Array], program: Program, optimum: Optimum, tol: float
+) -> Solution | None:
+    """Return the solution, unless rounding error has spoilt its cost or its states."""
+    (transition, noise, information), knots = steps, program.knots
+    n, size, points = flow.problem.n, transition.shape[1], flow.problem.points
     x, p = optimum.w[:, n : n + size], np.zeros((len(knots), size))
     p[:, :n] = -optimum.costate
     pushed = (abs(noise) @ abs(p[1:, :, None]))[..., 0]
@@ -110,11 +118,16 @@ def solve_by_sections(flow: Flow, prices: Prices | None, tol: float) -> Solution
     rounding = ROUNDING * ((pushed * abs(p[1:])).sum() + (held * abs(x[:-1])).sum())
     bound = min(optimum.bound, optimum.cost) - rounding
     # Each state must also be right to the scale at which the plan moves it.
-    moves = abs(x[:, :n]).max(axis=0) + abs(program.F[:, :, :n] * optimum.w[:-1, None, :n]).max(
-        (0, 2)
-    )
+    pushes = abs(program.F[:, :, :n] * optimum.w[:-1, None, :n])
+    moves = abs(x[:, :n]).max(axis=0) + pushes.max(axis=(0, 2))
+    # One that is at rest at every knot may still move between them, as far as the cost allows.
+    moves += 1e-3 * np.sqrt(abs(optimum.cost * noise.diagonal(0, 1, 2)[:, :n])).max(axis=0)
     mismatch = (transition @ x[:-1, :, None] + noise @ p[1:, :, None])[:, :n, 0] - x[1:, :n]
     if optimum.cost - bound > tol * abs(optimum.cost) or (abs(mismatch) > 1e-12 * moves).any():
+        return None
+    C, offsets = points.rows[:, :-1], points.rows[:, -1]
+    misses = np.vecdot(C, x[knots.searchsorted(points.times), :n]) + offsets
+    if (abs(misses) > 1e-14 * (abs(C) @ moves + abs(offsets))).any():
         return None
     path = Sections(flow, knots, x, p)
     return Solution(path, optimum.cost, bound, program, optimum, optimum.iterations)
