@@ -136,3 +136,12 @@ def test_single_precision_is_not_chased_and_noise_is_refused(monkeypatch):
     assert A.item() == pytest.approx(np.exp(np.sin(1)), 1e-7)
     with pytest.raises(InputError, match="piecewise smooth"):
         propagate(lambda t: rng.normal(size=(1, 1)), one, None, times)
+
+
+def test_one_short_pulse_that_is_seen_leads_to_the_others():
+    starts, times = np.r_[0.49, np.random.default_rng(0).uniform(1, 299, 20)], np.arange(301.0)
+
+    def noise(t):
+        return [[float(np.count_nonzero((starts <= t) & (t < starts + 0.02)))]]
+
+    assert propagate(np.zeros((1, 1)), noise, None, times).noise.sum() == pytest.approx(21 * 0.02)

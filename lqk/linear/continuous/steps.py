@@ -71,9 +71,12 @@ class Hamiltonian:
         F, N and S. `information` may be None, for zero. Wrap a vectorised function in `Batched`.
     times : (N,) array
         Sorted times whose first and last bound all later intervals. A callable is called once
-        between each pair of them, plus a few hundred times. Unused if all is constant.
+        between each pair of them, plus a few hundred times, and more if it has short pulses.
+        Unused if all is constant.
     name : str, optional
         What to call the callables in an error.
+    scatter : bool, optional
+        Whether to call them at an irregular point of each gap too: see `fit_panels`.
     """
 
     def __init__(
@@ -83,6 +86,8 @@ class Hamiltonian:
         information: Coefficient | None,
         times: Array,
         name: str = "a time-varying coefficient",
+        *,
+        scatter: bool = False,
     ) -> None:
         parts = [drift, noise, 0.0 if information is None else information]
         self.constant = not any(map(callable, parts))
@@ -91,7 +96,7 @@ class Hamiltonian:
             self._matrix = _assemble([evaluate(part, times[0]) for part in parts], (), self.n)
             self.constant = True
         else:
-            self._panels = _fit(parts, np.unique(times), self.n, name)
+            self._panels = _fit(parts, np.unique(times), self.n, name, scatter)
 
     def steps(self, starts: Array, ends: Array) -> Steps:
         """Return the step from each of `starts` to the matching one of `ends`.
@@ -183,14 +188,14 @@ def combine(formula: Callable[..., Array], *terms: Coefficient) -> Coefficient:
     return Batched(lambda times: formula(*[stack(c, times) if callable(c) else c for c in terms]))
 
 
-def _fit(parts: list, times: Array, n: int, name: str) -> Panels:
+def _fit(parts: list, times: Array, n: int, name: str, scatter: bool) -> Panels:
     varying = [k for k in range(3) if callable(parts[k])]
 
     def sample(points: Array) -> Array:
         values = [stack(parts[k], points, name).reshape(len(points), n * n) for k in varying]
         return np.hstack(values) if len(values) > 1 else values[0]
 
-    edges, fitted = fit_panels(sample, times, name)
+    edges, fitted = fit_panels(sample, times, name, scatter=scatter)
     counts = [len(series) for series in fitted]
     offsets = np.cumsum([0, *counts])
     stacked = np.concatenate(fitted).reshape(-1, len(varying), n, n)

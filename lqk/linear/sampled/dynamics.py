@@ -167,7 +167,7 @@ class _Flow:
         for k in np.unique(windows).tolist():
             if k not in self._windows:
                 own = self._times[k * _WINDOW : (k + 1) * _WINDOW + 1]
-                self._windows[k] = Hamiltonian(self._F, self._W, None, own)
+                self._windows[k] = Hamiltonian(self._F, self._W, None, own, scatter=True)
             parts.append(self._windows[k].steps(starts[windows == k], ends[windows == k]))
         return np.concatenate([s.transition for s in parts]), np.concatenate(
             [s.noise for s in parts]
