@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.optimize import minimize_scalar
+from scipy.optimize import minimize, minimize_scalar
 
 import lqk
 
@@ -72,3 +72,55 @@ def test_a_loss_alone_holds_an_unstable_plant():
 def test_a_bad_loss_is_refused(loss, message):
     with pytest.raises(lqk.InputError, match=message):
         lqk.solve_lq(**DOUBLE, loss=loss)
+
+
+FRAMES = pytest.mark.parametrize(("origin", "unit"), [(0, 1), (0, 1e-6), (5e6, 1), (-5e6, 1e3)])
+TIMES, TARGETS = np.array([3.0, 6, 10]), np.array([5, 3, 9])
+
+
+def misfit(positions):
+    return np.sqrt(1 + (positions - TARGETS) ** 2).sum()
+
+
+def mapped(origin, unit, A=((0, 1), (0, 0)), **options):
+    """Return the plan that chases TARGETS, with its position measured from another origin."""
+    return lqk.solve_lq(
+        A,
+        [0, unit],
+        horizon=(0, 10),
+        x0=[origin * unit, 0],
+        loss=lambda x: misfit(x[:, 0] / unit - origin),
+        loss_times=TIMES,
+        **options,
+    )
+
+
+@FRAMES
+@pytest.mark.parametrize("diffuse", [False, True])
+def test_origin_and_units_do_not_move_the_optimum(origin, unit, diffuse):
+    early, late = np.minimum.outer(TIMES, TIMES), np.maximum.outer(TIMES, TIMES)
+    root = np.linalg.cholesky(early**2 * (3 * late - early) / 6)  # of the cubic spline's kernel
+    basis = np.c_[root, diffuse * np.vander(TIMES, 2)]
+    best = minimize(lambda e: e[:3] @ e[:3] + misfit(basis @ e), np.zeros(5), tol=1e-9)
+    plan = mapped(origin, unit, **({"Pi0": "diffuse"} if diffuse else {"convex": True}))
+    assert_allclose(plan.cost, best.fun, rtol=1e-8)
+    assert_allclose(plan.x(TIMES)[:, 0] / unit - origin, basis @ best.x, atol=1e-4)
+    assert diffuse or plan.lower_bound <= best.fun * (1 + 1e-9)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"A": [[0, 1], [0, 1]]}, {"constraints": [lqk.PathConstraint([0, 1], upper=1)]}],
+    ids=["unstable", "bounded"],
+)
+def test_a_far_origin_changes_no_cost(options):
+    assert_allclose(mapped(5e6, 1, **options).cost, mapped(0, 1, **options).cost, rtol=1e-7)
+
+
+@FRAMES
+def test_a_narrow_loss_is_resolved_on_a_long_trip(origin, unit):
+    def loss(x):
+        return np.log(np.cosh(np.clip(x[0, 0] / unit - origin - 1e5, -300, 300))) / 1e3
+
+    plan = lqk.solve_lq(0, 1e5 * unit, horizon=(0, 1), x0=(origin + 1e5 - 2) * unit, loss=loss)
+    assert_allclose(plan.x(1) / unit - origin - 1e5, np.arctanh(-4e-10 * 1e3), atol=1e-6)

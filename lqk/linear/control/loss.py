@@ -43,7 +43,8 @@ class Loss:
             raise InputError(f"loss must return one number; received shape {value.shape}")
         return math.inf if np.isnan(value) else value.item()
 
-    def gradient(self, states: Array, sizes: Array) -> Array:
+    def gradient(self, states: Array, reach: Array, scale: float) -> Array:
+        """Return the gradient. `reach` is each state's move for a unit of root cost."""
         if self.given_gradient is not None:
             given = checks.array("loss_gradient(x)", self.given_gradient(states.copy()))
             if given.size != states.size or (given.ndim > 1 and given.shape != states.shape):
@@ -51,13 +52,22 @@ class Loss:
                     f"loss_gradient must return shape {states.shape}; received {given.shape}"
                 )
             return given.reshape(states.shape)
-        gradient = np.empty_like(states)
+        gradient, here = np.empty_like(states), self(states)
+        size = scale + abs(here)
         for index in np.ndindex(states.shape):
-            above, below = states.copy(), states.copy()
-            step = 3e-6 * max(abs(states[index]), sizes[index[1]])
-            above[index] += step
-            below[index] -= step
-            gradient[index] = (self(above) - self(below)) / (above[index] - below[index])
+            # The step goes by the cost, which no origin or unit changes. It shrinks until the loss
+            # is nearly straight across it, or the state runs out of digits.
+            step, finest = 3e-6 * reach[index[1]] * scale**0.5, 256 * math.ulp(states[index])
+            for _ in range(20):
+                above, below = states.copy(), states.copy()
+                above[index] += max(step, finest)
+                below[index] -= max(step, finest)
+                up, down = self(above) - here, self(below) - here
+                excess = max(1e4 * abs(up - down) / size, 1e4 * math.sqrt(abs(up + down) / size))
+                if excess <= 1 or step <= finest or here == math.inf:
+                    break
+                step /= 10 * min(1e3, excess)
+            gradient[index] = (up - down) / (above[index] - below[index])
         return gradient
 
 
@@ -68,26 +78,37 @@ def minimise_loss(
     shape = (len(problem.loss_times), problem.n)
     checks.count("the number of loss_times times states", math.prod(shape), most=MAX_VALUES)
     reach = problem.state_scales
-    # The loss may be all that holds an unstable plant. A quadratic price, taken off again, keeps
-    # the Gram matrix in range.
-    prices = Prices(np.zeros(shape), problem.unstable * 1e-2 / reach**2)
 
-    def attempt(prices: Prices) -> tuple[Solution, Array]:
-        solution = solve(prices, 0.1 * tol)
+    def holding(weight: float) -> Prices:
+        return Prices(np.zeros(shape) - 2 * weight * problem.x0 / reach**2, weight / reach**2)
+
+    def sharpened(prices: Prices) -> float:
+        """Return a tolerance for the priced cost, which a far origin makes large."""
+        share = 10 * _scale(best, loss(states)) / (abs(prices.of(states)) or 1e-300)
+        return max(0.1 * tol * min(share, 1.0), 1e-15)
+
+    def attempt(prices: Prices, tol: float) -> tuple[Solution, Array]:
+        solution = solve(prices, tol)
         states = solution.program.loss_states(solution.optimum)
         cost = solution.cost - prices.of(states) + loss(states)
         return solution._replace(cost=cost), states
 
-    best, states = attempt(prices)
+    # The loss may be all that holds an unstable plant or a free start. A quadratic price, taken
+    # off again, keeps the Gram matrix in range.
+    weight = 1e-2 * (problem.unstable or not problem.start_weight)
+    best, states = attempt(prices := holding(weight), 0.1 * tol)
     if not math.isfinite(best.cost):
         raise InputError(f"loss must be finite; it is not at x = {states.tolist()}")
+    if (swamps := abs(prices.of(states)) / (1e6 * _scale(best, loss(states)))) > 1:
+        # Far from the origin, the price's rounding would hide the cost.
+        best, states = attempt(prices := holding(weight / swamps), 0.1 * tol)
     for step in range(STEPS):
         nudge = step == 0 and not loss.convex
         linear, saving, tangent = _reduced_step(loss, best, states, prices, reach, nudge)
         before, small = best.cost, 0.3 * tol * abs(best.cost)
         for halving in range(30):
             trial = prices._replace(linear=prices.linear + (linear - prices.linear) / 2**halving)
-            solution, reached = attempt(trial)
+            solution, reached = attempt(trial, sharpened(trial))
             if solution.cost <= before + small:
                 best, states, prices = solution, reached, trial
                 break
@@ -99,12 +120,16 @@ def minimise_loss(
     bound = -math.inf
     if loss.convex:  # It lies above its tangent.
         point, slope = tangent
-        bound = (
-            solve(Prices(slope, 0 * reach), 0.1 * tol).bound + loss(point) - np.vdot(slope, point)
-        )
-        if bound > best.cost + 1e-6 * (abs(best.cost) + abs(np.vdot(slope, point))):
+        prices, there = Prices(slope, 0 * reach), loss(point)
+        bound = solve(prices, sharpened(prices)).bound + there - prices.of(point)
+        if bound > best.cost + 1e-6 * _scale(best, there) + 1e-11 * abs(slope * point).sum():
             raise InputError("convex=True, but the loss falls below one of its tangents")
     return best._replace(bound=min(float(bound), best.cost))
+
+
+def _scale(solution: Solution, loss: float) -> float:
+    """Return the size of a cost whose two parts may cancel."""
+    return abs(solution.cost - loss) + abs(loss) or 1.0
 
 
 def _reduced_step(
@@ -114,20 +139,18 @@ def _reduced_step(
     from scipy.optimize import minimize
 
     root = square_roots(solution.program.gram(solution.optimum)[None])[0]
-    here = loss(states) - prices.of(states)
-    scale = abs(solution.cost - loss(states)) + abs(loss(states)) or 1.0
-    sizes = abs(solution.optimum.w[:, -1 - len(reach) : -1]).max(axis=0)
-    sizes = np.where(sizes > 1e-8 * reach * scale**0.5, sizes, reach * scale**0.5)
+    scale = _scale(solution, here := loss(states))
+    about_here = prices._replace(linear=prices.linear + 2 * prices.quadratic * states)
     root *= scale**0.5
 
     def moved(e: Array) -> Array:
         return states + (root @ e).reshape(states.shape)
 
     def value(e: Array) -> float:
-        return float(e @ e) + (loss(moved(e)) - prices.of(moved(e)) - here) / scale
+        return float(e @ e) + (loss(moved(e)) - here - about_here.of(moved(e) - states)) / scale
 
     def linear_price(e: Array) -> Array:
-        return loss.gradient(moved(e), sizes) - 2 * prices.quadratic * moved(e)
+        return loss.gradient(moved(e), reach, scale) - 2 * prices.quadratic * moved(e)
 
     def slope(e: Array) -> Array:
         return 2 * e + root.T @ (linear_price(e) - prices.linear).ravel() / scale
