@@ -258,3 +258,19 @@ def test_the_signal_and_the_filter_have_standard_deviations():
     posterior = lqk.smooth(lqk.LinearSystem(F=0, H=2, Q=0), [0, 1, 2], [np.nan, 1, 1], 4)
     np.testing.assert_allclose(posterior.filtered.std.ravel(), [np.inf, 1, 0.5**0.5])
     np.testing.assert_allclose(posterior.signal.std, np.full((3, 1), 2**0.5))
+
+
+@pytest.mark.parametrize("names", [["a", "b"], [0, 1], ["a", 1]])
+def test_noise_with_the_sensors_in_another_order_is_refused(names):
+    system, other = lqk.LinearSystem(F=-np.eye(2), Pi0=1), names[::-1]
+    y = pd.DataFrame(np.random.default_rng(0).normal(size=(4, 2)), columns=names)
+    each = pd.DataFrame([[25, 0.01]] * 4, columns=names)
+    square = pd.DataFrame(np.diag([25, 0.01]), names, names)
+    for times in TIMES, pd.Series(TIMES):
+        for noise in each, square, each.iloc[0]:
+            found = lqk.log_likelihood(system, times, y, noise)
+            assert found == lqk.log_likelihood(system, TIMES, y.to_numpy(), [25, 0.01])
+        squares = square[other], square.loc[other], square.loc[other, other]
+        for noise in each[other], each.iloc[0].loc[other], *squares:
+            with pytest.raises(InputError, match="noise has y's columns in another order"):
+                lqk.smooth(system, times, y, noise)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from contextlib import suppress
 from typing import Any
 
@@ -93,6 +94,14 @@ def check_order(name: str, value: Any, times: Any, y: Any) -> None:
     import pandas as pd
 
     index = value.index
+    if name == "noise" and isinstance(y, pd.DataFrame):
+        # A Series or a square frame may have the sensors down its index.
+        sensors = value.axes if value.shape == (y.shape[1],) * value.ndim else value.axes[1:]
+        if any(_reordered(y.columns, labels) for labels in sensors):
+            raise InputError(
+                "noise has y's columns in another order, and sensors are matched by position: "
+                "reorder it, or pass its values alone"
+            )
     if isinstance(times, pd.Series) and times.index.equals(index):
         return
     others = [other.index for other in (times, y) if hasattr(other, "iloc")]
@@ -100,19 +109,20 @@ def check_order(name: str, value: Any, times: Any, y: Any) -> None:
         others.append(times)
     elif index.dtype.kind not in "iu":  # whole numbers may be row numbers, and not times
         others.append(pd.Index(times if np.ndim(times) else [times]))
-    if name == "noise" and isinstance(y, pd.DataFrame):
-        others.append(y.columns)
-    for labels in others:
-        with suppress(TypeError, ValueError):  # labels that do not compare are unrelated
-            moved = not labels.equals(index) and (labels != index).any()
-            if moved and (labels.sort_values() == index.sort_values()).all():
-                break
-    else:
-        return
-    raise InputError(
-        f"{name} has the samples' labels in another order, and rows are matched by position: "
-        f"reorder it, or pass its values alone"
-    )
+    if any(_reordered(labels, index) for labels in others):
+        raise InputError(
+            f"{name} has the samples' labels in another order, and rows are matched by position: "
+            f"reorder it, or pass its values alone"
+        )
+
+
+def _reordered(labels: Any, index: Any) -> bool:
+    with suppress(TypeError, ValueError):  # labels that do not compare are unrelated
+        if not labels.equals(index) and (labels != index).any():
+            if labels.dtype == object:  # a mix of numbers and text does not sort
+                return Counter(labels) == Counter(index)
+            return bool((labels.sort_values() == index.sort_values()).all())
+    return False
 
 
 def expect(name: str, values: Array, shape: tuple[int, ...]) -> Array:
