@@ -274,3 +274,14 @@ def test_noise_with_the_sensors_in_another_order_is_refused(names):
         for noise in each[other], each.iloc[0].loc[other], *squares:
             with pytest.raises(InputError, match="noise has y's columns in another order"):
                 lqk.smooth(system, times, y, noise)
+
+
+@pytest.mark.parametrize("resolution", ["s", "ns"])
+@pytest.mark.parametrize(("unit", "label"), [("s", "s"), ("h", "h"), ("D", "days")])
+def test_durations_are_plotted_in_a_named_unit(resolution, unit, label):
+    times = pd.to_timedelta(TIMES, unit).as_unit(resolution)
+    posterior = lqk.smooth(SYSTEM, times, Y, 0.25, time_unit="1h")
+    ax = posterior.at(100 * times).plot(Figure().subplots())
+    assert ax.get_xlabel() == f"time ({label})"
+    np.testing.assert_allclose(ax.lines[0].get_xdata(), 100 * np.sort(TIMES))
+    np.testing.assert_allclose(ax.lines[1].get_xdata(), TIMES)

@@ -18,6 +18,15 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MAX_FLOATS = 2 * 10**9  # in one result: 16 GB
+_UNITS: dict[Any, str] = {
+    "D": "days",
+    "h": "h",
+    "m": "min",
+    "s": "s",
+    "ms": "ms",
+    "us": "µs",
+    "ns": "ns",
+}
 
 
 class Posterior:
@@ -126,14 +135,15 @@ class Posterior:
         shown = np.full(len(samples), True)
         if len(own) and own.max() <= samples.last:
             shown = (own.min() <= samples.times) & (samples.times <= own.max())
-        sample_times = _plottable(sample_times)[shown]
-        times = _plottable(self.times)[order]
+        unit, label = _axis_unit(sample_times)
+        sample_times = _plottable(sample_times, unit)[shown]
+        times = _plottable(self.times, unit)[order]
         means, bands = self.signal.mean[order].T, 1.96 * self.signal.std[order].T
         for name, y, mean, band in zip(self._names, samples.y[shown].T, means, bands, strict=True):
             (line,) = ax.plot(times, mean, label=str(name).replace("$", r"\$"))
             ax.fill_between(times, mean - band, mean + band, color=line.get_color(), alpha=0.25)
             ax.plot(sample_times, y, ".", color="black", markersize=2, zorder=1)
-        ax.set_xlabel("time")
+        ax.set_xlabel(label)
         ax.legend()
         return ax
 
@@ -146,7 +156,18 @@ class Posterior:
         return values[positions[self._first_row :]]
 
 
-def _plottable(times: Any) -> Any:
+def _axis_unit(times: Any) -> tuple[Any, str]:
+    """Return the unit to draw durations in, as Matplotlib has no axis for them, and a label."""
+    if times.dtype.kind != "m":
+        return None, "time"
+    longest = abs(times).max()
+    code: Any = next((code for code in _UNITS if longest >= np.timedelta64(3, code)), "ns")
+    return np.timedelta64(1, code), f"time ({_UNITS[code]})"
+
+
+def _plottable(times: Any, unit: Any) -> Any:
+    if unit is not None:
+        return np.asarray(times / unit)
     return times.to_timestamp() if hasattr(times, "to_timestamp") else times
 
 
