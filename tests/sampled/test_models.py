@@ -124,3 +124,19 @@ def test_a_system_that_overflows_or_is_too_large_is_refused():
         lqk.LinearSystem(F=-1, G=1e200, Pi0="stationary")
     with pytest.raises(lqk.InputError, match="limited to 500 states"):
         sum([lqk.linear.matern(8.5, 1.0)] * 56)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"noise": 1}, "noise is not an argument of fit: model returns it"),
+        ({"system": random_walk(1)}, "fit has no argument system"),
+        ({"time_units": "1D"}, "fit has no argument time_units"),
+        ({"start": {"q": 1, "r": 1}}, "model must take start's names"),
+        ({"bounds": [(0, 1)]}, "bounds must map"),
+    ],
+)
+def test_the_fit_names_a_bad_argument(change, message):
+    arguments = {"start": {"q": 1}, "times": [0, 1], "y": [0, 1], **change}
+    with pytest.raises(lqk.InputError, match=message):
+        fit(lambda q: (random_walk(q), 1), **arguments)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -20,6 +21,7 @@ from .posterior import Posterior
 from .smoothing import log_likelihood, smooth
 
 Model = Callable[..., tuple[LinearSystem, ArrayLike]]
+_OPTIONS = ("time_unit", "prior_mean", "inputs", "B")
 _RESTARTS = 10
 _GAIN = 1e-6  # in log-likelihood, below which another round is not worth it
 
@@ -90,7 +92,13 @@ def fit(
         )
     if not isinstance(start, Mapping) or not start:
         raise InputError(f"start must map each parameter's name to a number; received {start!r}")
-    bounds = bounds or {}
+    if "noise" in options:
+        raise InputError("noise is not an argument of fit: model returns it, as (system, noise)")
+    if unknown := sorted(set(options) - set(_OPTIONS)):
+        raise InputError(f"fit has no argument {unknown[0]}; its options are {', '.join(_OPTIONS)}")
+    _check_keywords(model, start)
+    if not isinstance(bounds := {} if bounds is None else bounds, Mapping):
+        raise InputError(f"bounds must map names to (low, high); received {bounds!r}")
     if unknown := sorted(set(bounds) - set(start)):
         raise InputError(f"bounds names {unknown}, which start does not")
     maps = {name: _unbounded(name, start[name], bounds.get(name, (0, None))) for name in start}
@@ -139,6 +147,17 @@ def fit(
     system, noise = build(x)
     posterior = smooth(system, times, y, noise, **options)
     return Fit(parameters(x), best, success, nfev, system, noise, posterior)
+
+
+def _check_keywords(model: Model, start: Mapping[str, float]) -> None:
+    try:
+        signature = inspect.signature(model, follow_wrapped=False)
+    except (TypeError, ValueError):  # some compiled callables have none
+        return
+    try:
+        signature.bind(**start)
+    except TypeError as error:
+        raise InputError(f"model must take start's names {list(start)}: {error}") from None
 
 
 def _unbounded(name: str, start: object, bounds: Any) -> Callable[[float], float]:
