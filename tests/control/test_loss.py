@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.optimize import minimize, minimize_scalar
+from scipy.optimize import brentq, minimize, minimize_scalar
 
 import lqk
 
@@ -124,3 +124,34 @@ def test_a_narrow_loss_is_resolved_on_a_long_trip(origin, unit):
 
     plan = lqk.solve_lq(0, 1e5 * unit, horizon=(0, 1), x0=(origin + 1e5 - 2) * unit, loss=loss)
     assert_allclose(plan.x(1) / unit - origin - 1e5, np.arctanh(-4e-10 * 1e3), atol=1e-6)
+
+
+@pytest.mark.parametrize("weight", [1e-2, 1e-6])
+def test_a_steep_barrier_does_not_stall_the_search(weight):
+    def loss(z):
+        return 50 * (z - 1) ** 2 - weight * np.log(0.01 - z)
+
+    # Ending at z takes an effort of 3 z².
+    z = brentq(lambda z: 106 * z - 100 + weight / (0.01 - z), -5, 0.01 - 1e-15, xtol=1e-16)
+    plan = lqk.solve_lq(
+        [[0, 1], [0, 0]], [0, 1], horizon=(0, 1), x0=[0, 0], loss=lambda x: loss(x[0, 0])
+    )
+    assert plan.cost == pytest.approx(3 * z * z + loss(z), rel=1e-9)
+
+
+def test_a_convex_loss_on_a_diffuse_start_gives_the_smoothing_spline_with_its_bound():
+    rng = np.random.default_rng(0)
+    t, y = np.sort(rng.uniform(0, 5, 7)), 100 * rng.normal(size=7)
+    early, lines = np.minimum.outer(t, t), np.c_[t**0, t]
+    gram = early**2 * (3 * np.maximum.outer(t, t) - early) / 6 + np.eye(7) / 10
+    weights = np.linalg.solve(np.block([[gram, lines], [lines.T, np.zeros((2, 2))]]), [*y, 0, 0])
+    plan = lqk.solve_lq(
+        [[0, 1], [0, 0]],
+        [0, 1],
+        horizon=(0, 5),
+        Pi0="diffuse",
+        loss=lambda x: 10 * ((x[:, 0] - y) ** 2).sum(),
+        loss_times=t,
+        convex=True,
+    )
+    assert [plan.lower_bound, plan.cost] == pytest.approx([weights[:7] @ y] * 2, rel=1e-8)

@@ -11,6 +11,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -120,7 +121,9 @@ def minimise_loss(
     bound = -math.inf
     if loss.convex:  # It lies above its tangent.
         point, slope = tangent
-        prices, there = Prices(slope, 0 * reach), loss(point)
+        # Along a free start, the slope's rounding error alone would fall without end.
+        tether, there = (not problem.start_weight) * 0.01 * tol / reach**2, loss(point)
+        prices = Prices(slope - 2 * tether * point, tether)
         bound = solve(prices, sharpened(prices)).bound + there - prices.of(point)
         if bound > best.cost + 1e-6 * _scale(best, there) + 1e-11 * abs(slope * point).sum():
             raise InputError("convex=True, but the loss falls below one of its tangents")
@@ -158,7 +161,13 @@ def _reduced_step(
     # A symmetric problem can start on a saddle, where every slope is zero.
     start = nudge * 1e-4 * np.cos(np.arange(root.shape[1]))
     start *= math.isfinite(value(start))
-    found = minimize(value, start, jac=slope, method="BFGS", options={"gtol": 1e-7})
+    search = partial(minimize, value, jac=slope, method="BFGS", options={"gtol": 1e-7})
+    if not norm((found := search(start)).jac) < 1e-4:
+        # A steep wall defeats a search that wants a flat slope. This one only backs away from it.
+        wary = minimize(
+            value, start, jac=slope, method="SLSQP", tol=1e-14, options={"maxiter": 500}
+        )
+        found = search(wary.x) if wary.fun < found.fun or found.fun == math.inf else found
     if not (np.isfinite(found.x).all() and scale * found.fun > -1e100):
         raise InputError("the cost has no minimum: the loss falls faster than the rest of it rises")
     e, residual = _polish(found, value, slope)
