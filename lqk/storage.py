@@ -6,11 +6,8 @@ list of nodes, each of which refers only to earlier ones. The last node is what 
 
 from __future__ import annotations
 
-import hashlib
-import inspect
 import json
 import os
-import re
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -21,6 +18,7 @@ from typing import Any
 import numpy as np
 
 from .checks import InputError
+from .code_names import digest, matched, name_of
 from .descent.objective import Objective
 from .descent.result import Result
 from .rkhs import Function, identity
@@ -115,7 +113,7 @@ def load(path: str | os.PathLike[str], problem: Objective | None = None) -> Any:
                     f"lqk reads {FORMAT} version {VERSION}"
                 )
             built: list[Any] = []
-            code = _matched([node for node in header["nodes"] if node["kind"] == "code"], stated)
+            code = matched([node for node in header["nodes"] if node["kind"] == "code"], stated)
             for node in header["nodes"]:
                 built.append(_build(node, built, archive, code))
             return built[-1]
@@ -161,47 +159,9 @@ class _Graph:
         if kind := _KIND_AT.get(f"{type(value).__module__}:{type(value).__name__}"):
             fields = {name: self._add(getattr(value, name)) for name in KINDS[kind][1].split()}
             return {"kind": kind, "fields": fields}
-        primes = sum(_name(each) == _name(value) for each in self.code)
+        primes = sum(name_of(each) == name_of(value) for each in self.code)
         self.code.append(value)
-        return {"kind": "code", "name": _name(value) + "'" * primes, "digest": _digest(value)}
-
-
-def _name(code: object) -> str:
-    return getattr(code, "__name__", type(code).__name__)
-
-
-def _digest(code: object) -> str:
-    """What tells one lambda, or one instance of a class, from another."""
-    parts = [code, getattr(code, "__dict__", None)]
-    if inspect.isfunction(code):
-        body, captured = code.__code__, inspect.getclosurevars(code).nonlocals
-        parts = [body.co_code, body.co_consts, body.co_names, code.__defaults__, captured]
-    return hashlib.sha256(re.sub(r" at 0x\w+", "", repr(parts)).encode()).hexdigest()
-
-
-def _matched(nodes: list[dict[str, Any]], stated: list[object]) -> dict[str, object]:
-    """The problem's code for each node: by its name, then by its digest, and last by its order."""
-    found = {}
-    for node in nodes:
-        name = node["name"].rstrip("'")
-        namesakes = [code for code in stated if _name(code) == name]
-        alike = [code for code in namesakes if _digest(code) == node.get("digest")]
-        saved = [each for each in nodes if each["name"].rstrip("'") == name]
-        if len(alike) == 1:
-            found[node["name"]] = alike[0]
-        elif len(saved) == len(namesakes):
-            found[node["name"]] = namesakes[saved.index(node)]
-        elif len(saved) < len(namesakes):
-            raise InputError(
-                f"the file refers to code named {name}, and the problem has {len(namesakes)} of "
-                "that name, which cannot be told apart. Pass a problem that has only the right one"
-            )
-        else:
-            raise InputError(
-                f"the file refers to code, {node['name']}, which is never saved. Pass the problem "
-                "that has it as a kernel or offset: lqk.load(path, problem)"
-            )
-    return found
+        return {"kind": "code", "name": name_of(value) + "'" * primes, "digest": digest(value)}
 
 
 def _build(

@@ -38,13 +38,7 @@ def restore(problem: Objective, solver: object, result: Result) -> tuple[Iterate
         raise InputError(f"resume must be the result of lqk.minimize; received {result!r}")
     saved, fresh = result.checkpoint, problem.start(result.functions)
     evaluation = Pass(*saved["evaluation"])
-    terms = float(np.abs(problem.weights * fresh.evaluation.losses).sum())
-    # A cost that has fallen a long way still feels the rounding of values of the first size.
-    first = abs(result.costs[0])
-    allowed = 1e-7 * (terms + abs(result.fun) + math.sqrt(terms * first)) + 1e-13 * first
-    if evaluation.losses.shape != fresh.evaluation.losses.shape or not (
-        abs(fresh.cost - result.fun) <= allowed
-    ):
+    if not _agrees(fresh, evaluation, result):
         raise InputError(
             f"resume is a result of another problem: its cost was {result.fun:.10g}, and here is "
             f"{fresh.cost:.10g}. To begin a new run from its functions, use start="
@@ -61,6 +55,21 @@ def restore(problem: Objective, solver: object, result: Result) -> tuple[Iterate
         run.memory[index] = Memory(Stencil(**stencil), Forecast(**forecast), needs_newton)
     iterate = replace(fresh, functions=result.functions, evaluation=evaluation, cost=result.fun)
     return iterate, dict(saved["state"]) if same_solver else {}
+
+
+def _agrees(fresh: Iterate, saved: Pass, result: Result) -> bool:
+    """Whether the problem gives the result's cost, but for rounding in the functions' values."""
+    now, weights = fresh.evaluation, fresh.run.objective.weights
+    if saved.values[-1].shape != now.values[-1].shape:
+        return False
+    costs, values = [fresh.cost], saved.values[-1]
+    if abs(now.values[-1] - values).max() <= 1e-3 * np.ptp(values) + 1e-9 * abs(values).max():
+        losses = fresh.reevaluate(len(now.values) - 1, values).losses
+        costs.append(fresh.cost + float(weights @ (losses - now.losses)))
+    # A cost that has fallen a long way still feels the rounding of values of the first size.
+    terms, first = float(weights @ abs(now.losses)), abs(result.costs[0])
+    allowed = 1e-7 * (terms + abs(result.fun) + math.sqrt(terms * first)) + 1e-13 * first
+    return any(abs(cost - result.fun) <= allowed for cost in costs)
 
 
 def _is_plain(value: object) -> bool:

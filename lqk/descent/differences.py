@@ -90,8 +90,8 @@ class Stencil:
         self, loss: ArrayMap, values: Array, losses: Array, weights: Array, move: Array | float
     ) -> None:
         """Set `hidden` from second differences over a move too short for any true curvature."""
-        above = values + move
-        errors = loss(above) + loss(values - (above - values)) - 2 * losses
+        near = values + move  # Both lie on one side, since a start may well be on a corner.
+        errors = loss(near + (near - values)) - 2 * loss(near) + losses
         size = float(weights @ np.abs(errors)) / EPS
         self.hidden = size if 16 * float(weights @ np.abs(losses)) < size < math.inf else 0.0
 

@@ -21,7 +21,7 @@ class DiscreteGradient(Cascade):
     Every step is solved at the rate asked for, and then checked: the cost must not rise, and
     identity (9), `ΔJ = -|h⁺ - h|² / rate`, must hold within `1e-6 |ΔJ| + 1e-14 |J|`. A step that
     fails ends the run with `success` False. A solved step whose gain is lost in the rounding error
-    of J is left untaken, and a run that is held up by that is not called converged.
+    of J is left untaken, and a run held up by that is not called converged.
 
     Parameters
     ----------
@@ -56,7 +56,8 @@ class DiscreteGradient(Cascade):
             return Step(root.iterate, root.norm, root.residual, residual)
         rounding = ROUNDING * root.size
         if abs(change + gain) <= rounding and gain <= rounding / IDENTITY_TOLERANCE:
-            return Step(block.iterate, 0.0, root.residual, 0.0, forgone=gain)
+            felt = root.norm > self.tolerance * block.function.norm()
+            return Step(block.iterate, 0.0, root.residual, 0.0, forgone=gain * felt)
         raise StepError(
             f"{where} breaks identity (9): the cost changes by {change:.9e} in place of "
             f"{-gain:.9e}. The loss must be smooth, and computed in double precision"

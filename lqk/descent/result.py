@@ -32,7 +32,8 @@ class Result:
     nfev : int
         Passes of the loss over all points, inner iterations included.
     status : {"converged", "finished", "stopped", "diverged", "failed"}
-        "finished" used all its iterations, and "stopped" was ended by the callback.
+        "finished" used all its iterations, and "stopped" was ended by the callback, or held up by
+        rounding error.
     message : str
         Why the run ended.
     """

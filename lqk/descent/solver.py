@@ -31,7 +31,7 @@ class Step(NamedTuple):
     state: Any = None
     """Passed back to the solver at this function's next step."""
     forgone: float = 0.0
-    """The gain of a step that was solved but left untaken."""
+    """The gain of a step that was solved but left untaken, unless it would hardly be felt."""
 
 
 class Solver(ABC):

@@ -96,10 +96,10 @@ class Trace:
         if self._is_calm:
             forgone = max(self._forgone[-self.period :], default=0.0)
             least = max(self.tol or 0.0, NEGLIGIBLE) * abs(self.costs[-1])
-            if forgone > least + 1e-12 * abs(self.costs[0]):
+            if forgone > least + 1e-8 * abs(self.costs[0]):
                 self.end(
-                    "failed",
-                    f"failed to converge: a step would gain {forgone:.1e}, but the loss's rounding "
+                    "stopped",
+                    f"stalled: a step would still gain {forgone:.1e}, but the loss's rounding "
                     "error is too large to check identity (9). Take any large baseline out of the "
                     "values and the loss, or use LBFGS",
                 )

@@ -30,8 +30,18 @@ def test_terms_that_cancel_in_the_loss_do_not_spoil_its_derivative(solver, basel
 def test_a_run_that_rounding_holds_up_is_not_called_converged(baseline, tol):
     problem = on_baseline(baseline, lambda h, y: (h - y) ** 2)
     result = lqk.minimize(problem, lqk.DiscreteGradient(0.5), 400, tol=tol)
-    assert result.converged == result.success == (result.fun < OPTIMUM * (1 + 1e-6))
-    assert result.converged == (baseline < 1e3) != ("baseline" in result.message)
+    assert result.converged == (result.fun < OPTIMUM * (1 + 1e-6)) == (baseline < 1e3)
+    assert result.converged or "baseline" in result.message
+
+
+@pytest.mark.parametrize("loss", [np.square, lambda r: np.log(np.cosh(r))])
+def test_a_cost_that_falls_to_zero_converges_and_restarts(loss):
+    problem = lqk.Problem(lqk.Gaussian(), X[::10], lambda h: loss(h - Y[::10]))
+    solver = lqk.DiscreteGradient(1.0)
+    first = lqk.minimize(problem, solver, 500)
+    again = lqk.minimize(problem, solver, 5, start=first.functions)
+    assert first.converged and again.success and again.fun <= 1e-9
+    assert lqk.minimize(problem, solver, 5, resume=again).success
 
 
 def test_a_small_term_of_a_sum_is_not_lost_beside_a_large_one(tmp_path):

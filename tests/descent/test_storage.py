@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.interpolate import CubicSpline
 
 import lqk
 from lqk.problems import example5, obstacle, witsenhausen
@@ -121,8 +122,14 @@ def gain(factor):
 
 @pytest.mark.parametrize(
     "offsets",
-    [lambda: (lambda y: 2 * y, lambda y: 2 + y), lambda: (gain(2), gain(3))],
-    ids=["lambdas", "closures"],
+    [
+        lambda: (lambda y: 2 * y, lambda y: 2 + y),
+        lambda: (gain(2), gain(3)),
+        lambda: [CubicSpline(X, k * X) for k in (2, 3)],
+        lambda: [lambda y, *, f=gain(k): f(y) for k in (2, 3)],  # noqa: B008
+        lambda: [np.poly1d([k, 0]).__call__ for k in (2, 3)],
+    ],
+    ids=["lambdas", "closures", "instances", "defaults", "methods"],
 )
 @pytest.mark.parametrize("chosen", [[0], [1], [1, 0], [0, 1]])
 def test_each_policy_gets_its_own_lambda_back(tmp_path, offsets, chosen):
