@@ -9,7 +9,7 @@ import numpy as np
 
 from lqk.checks import Array, InputError
 
-from . import interior
+from . import interior, units
 from .interior import EQUAL, KNOT, MULTIPLIER, ROW, SLACK, SOFTNESS
 from .problem import Points, Problem
 from .rows import Index, padded
@@ -73,6 +73,7 @@ class Boundary:
     """What every mesh of a problem has alike: the start, the terminal cost and the waypoints.
 
     Each stage has `free` coordinates. A free start takes stages of its own, before the first knot.
+    Within a solve the states count from `origin`, if there is one.
     """
 
     def __init__(self, problem: Problem, points: Points, free: int, prices: Prices | None) -> None:
@@ -96,6 +97,12 @@ class Boundary:
         self.start[0, free:-1] = problem.x0
         self.table = np.zeros((len(points.rows), ROW + width))
         self.table[:, EQUAL], self.table[:, ROW + free :] = points.equal, points.rows
+        self.origin = _origin(problem) if problem.side_labels else None
+        if self.origin is not None:
+            self.start[0, free:-1] -= self.origin
+            given = np.array([condition.row for condition in points.conditions])
+            scales = units.scales(given, problem.reach)[:, 0]
+            self.table[:, -1] = (given[:, :-1] @ self.origin + given[:, -1]) / scales
 
     def least_cost(self, optimum: Optimum) -> float:
         """Return the size under which a cost is zero, as far as rounding error can tell.
@@ -132,17 +139,20 @@ class Program:
             np.add.at(H[:, free:-1, -1], self._loss_stages, 0.5 * prices.linear)
             np.add.at(diagonals[:, free:-1], self._loss_stages, prices.quadratic)
             H[:, -1, free:-1] = H[:, free:-1, -1]
+        if problem.arrival is None and problem.Sigma_T is not None:
+            H[-1, free:-1, free:-1] += problem.Sigma_T
+        if (origin := self.boundary.origin) is not None:
+            H[:, :, -1] += H[:, :, free:-1] @ origin
+            H[:, -1] += origin @ H[:, free:-1]
         if (arrival := problem.arrival) is not None:
             assert problem.target is not None and problem.Sigma_T is not None
             shift = np.eye(H.shape[1])
-            shift[free:-1, -1] = arrival
+            shift[free:-1, -1] = move = arrival if origin is None else arrival - origin
             H[-1] = shift.T @ H[-1] @ shift
-            self.F[-1, :, -1] -= arrival
+            self.F[-1, :, -1] -= move
             self._points[self._points[:, KNOT] == len(self.F), ROW:] @= shift
-            shift[free:-1, -1] -= problem.target
+            shift[free:-1, -1] = arrival - problem.target
             H[-1] += shift[free:-1].T @ problem.Sigma_T @ shift[free:-1]
-        elif problem.Sigma_T is not None:
-            H[-1, free:-1, free:-1] += problem.Sigma_T
 
     @property
     def _loss_stages(self) -> Index:
@@ -165,13 +175,19 @@ class Program:
             product = (extra[:, SLACK] * extra[:, MULTIPLIER]).max(initial=0.0) or 1.0
             points[:, SOFTNESS], loose = softness, 1 - points[:, EQUAL]
             points[:, SLACK], points[:, MULTIPLIER] = loose * product / price, loose * price
+        origin, free = self.boundary.origin, self.boundary.free
+        if origin is not None:
+            extra = extra.copy()
+            extra[:, -1] += extra[:, ROW + free : -1] @ origin
         optimum = Optimum._make(
             interior.minimise(
                 *self._stages, (points, extra), self.boundary.start, gap, floor, leeway
             )
         )
         if (arrival := self.boundary.problem.arrival) is not None:
-            optimum.variables[-1, self.boundary.free : -1] += arrival
+            optimum.variables[-1, free:-1] += arrival
+        if origin is not None:
+            optimum.variables[: None if arrival is None else -1, free:-1] += origin
         return optimum
 
     def point_cost(self, optimum: Optimum) -> float:
@@ -201,6 +217,23 @@ class Program:
                 columns.append(step[stages, free : free + n].ravel())
         gram = np.array(columns)
         return (gram + gram.T) / 2
+
+
+def _origin(problem: Problem) -> Array | None:
+    """Return a point amid the waypoints of each state that drives no other, if they are far from 0.
+
+    The dynamics are the same about it, and their rounding error no longer swamps a short move.
+    """
+    if problem.A.varies or not problem.points.conditions:
+        return None
+    origin, rows = np.zeros(problem.n), [list(point.row) for point in problem.points.conditions]
+    for i, column in enumerate(problem.A.first.T.tolist()):
+        if not any(column):
+            values = [-row[-1] / row[i] for row in rows if row[i] and not any(row[:i] + row[i + 1 : -1])]
+            values += [problem.x0[i]] * (not problem.start_root.size)
+            if len(values) > 1 and max(values) - min(values) < abs(values[0]):
+                origin[i] = values[0]
+    return origin if np.count_nonzero(origin) else None
 
 
 def check_size(pieces: float, entries_each: int, cause: str) -> None:

@@ -1,8 +1,9 @@
-"""What follows when a waypoint or the start sits on a path bound.
+"""What follows when a waypoint or the start sits on a path bound, or a plan is held on one.
 
 If the inputs do not act directly on the bounded quantity, it is differentiable, so it cannot have
 a corner there: it must arrive and leave along the bound. No measure on the bound is the multiplier
-of that condition, so it is stated outright.
+of that condition, so it is stated outright. The same goes for being on the bound at the ends of a
+hold.
 """
 
 from __future__ import annotations
@@ -10,7 +11,8 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import pairwise, product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,9 +20,24 @@ from lqk.checks import Array, InputError
 
 from .problem import Condition, Problem
 
+Pins = dict[float, list[list[float]]]  # the rows that are known to vanish, by time
+_WITHIN = np.array([0.013, 0.29, 0.5, 0.73, 0.987])  # where a cell is sampled
 
-def implied_conditions(problem: Problem) -> Iterator[Condition]:
-    """Yield conditions on the derivatives of each bounded quantity that is pinned to its bound."""
+
+class Hold(NamedTuple):
+    """A stretch of time in which every feasible plan is on one side of the bounds."""
+
+    side: int
+    start: float
+    end: float
+    row: Array
+
+
+def implied_conditions(problem: Problem, knots: Array) -> Iterator[Condition]:
+    """Yield conditions on each bounded quantity that is pinned to its bound, and its derivatives.
+
+    `knots` include every break in the data.
+    """
     if not problem.side_labels:
         return
     n, pins = problem.n, defaultdict(list)
@@ -30,32 +47,101 @@ def implied_conditions(problem: Problem) -> Iterator[Condition]:
         pins[0.0] = [
             [float(i == j) for j in range(n)] + [-x] for i, x in enumerate(problem.x0.tolist())
         ]
+    for hold in [*_pinches(problem, knots), *_dwells(problem, knots, pins)]:
+        yield from _ends(problem, hold, pins)
     for time, given in pins.items():
         sides = problem.sides(np.array(problem.start + time))
         if not _may_vanish(sides.tolist(), given):
             continue
-        pinned = np.array(given)
-        units = np.append(problem.state_scales, 0)
+        pinned, units = np.array(given), _units(problem)
         around = time + 1e-6 * problem.duration * np.array([0, -1, 1])
         around = problem.start + around.clip(0, problem.duration)
         for side in np.flatnonzero(_vanishes(sides, pinned, units)).tolist():
             rows = np.atleast_2d(problem.sides(around)[..., side, :])
             if (rows == rows[0]).all():  # The slope of a moving bound is not known exactly.
-                yield from _derivatives(problem, time, around, rows[0], side, pinned, units)
+                yield from _tangency(problem, time, around, rows[0], side, pinned)
 
 
-def refuse_prescribed_paths(problem: Problem) -> None:
-    """Refuse equal moving bounds on such a quantity. Its cost hangs on their last digits."""
-    for lower, upper in pairwise(problem.limits if problem.varying else ()):
-        if lower.constraint == upper.constraint and lower.bound.varies and upper.bound.varies:
-            at, rows = problem.probes, len(lower.C.first)
-            equal = (lower.bound(at) == upper.bound(at)).all(axis=0)
-            pushes = (lower.C(at) @ problem.B(at)).reshape(-1, rows, problem.m)
-            for row in np.flatnonzero(equal & ~pushes.any(axis=(0, 2))):
-                raise InputError(
-                    f"constraints[{lower.constraint}] (row {row}) has equal bounds that vary, on a "
-                    "quantity that the inputs do not act on directly: prescribe its derivative"
-                )
+def _pinches(problem: Problem, knots: Array) -> Iterator[Hold]:
+    """Yield the holds in which a lower bound equals an upper one.
+
+    Refuse one that moves, unless the inputs act directly: its cost hangs on its last digits.
+    """
+    if len(problem.side_labels) < 2:
+        return
+    sides = problem.sides(problem.probes[0, ...])
+    moving = any(limit.C.varies or limit.bound.varies for limit in problem.limits)
+    rows, alike = sides[:, : problem.n + (not moving)], defaultdict(list)
+    for side, row in enumerate(rows.tolist()):
+        alike[tuple(row)].append(side)
+    for side, row in enumerate((-rows).tolist()):
+        for other in (other for other in alike.get(tuple(row), ()) if other > side):
+            at, sides = _sampled(problem, knots)
+            pinched = (sides[:, :, side] == -sides[:, :, other]).all(axis=(1, 2))
+            for first, last in _runs(pinched):
+                held = sides[first:last, :, side]
+                if (held == held[0, 0]).all():
+                    yield Hold(side, knots[first], knots[last], held[0, 0])
+                elif not (held[..., None, :-1] @ problem.B(at[first:last])).any():
+                    label = problem.side_labels[side]
+                    raise InputError(
+                        f"{label.argument} (row {label.row}) has equal bounds that vary, on a "
+                        "quantity that the inputs do not act on directly: prescribe its derivative"
+                    )
+
+
+def _dwells(problem: Problem, knots: Array, pins: Pins) -> Iterator[Hold]:
+    """Yield the holds between two waypoints that are just as far apart as a bound on the rate lets.
+
+    A train that never reverses must wait between two waypoints at one place.
+    """
+    if problem.A.varies or problem.B.varies or len(pins) < 2:
+        return
+    readings, bounded = defaultdict(list), defaultdict(list)
+    for time in sorted(pins):
+        for *row, offset in pins[time]:
+            quantity, size = _direction(row)
+            readings[quantity].append((time, -offset / size))
+    for side, row in enumerate(problem.sides(problem.probes[0, ...]).tolist()):
+        direction, size = _direction(row[:-1])
+        bounded[direction].append((side, size))
+    for quantity, values in readings.items():
+        rate, speed = _direction(np.dot(quantity, problem.A.first).tolist())
+        for (side, size), ((start, early), (end, late)) in product(bounded[rate], pairwise(values)):
+            held = problem.sides(np.array(problem.start + 0.5 * (start + end)))[side]
+            travel = -float(held[-1]) * speed / size * (end - start)
+            rounding = 1e-15 * (abs(early) + abs(late) + abs(travel))
+            if start < end and any(rate) and abs(late - early - travel) <= rounding:
+                rows = _sampled(problem, knots[(start <= knots) & (knots <= end)])[1][:, :, side]
+                if (rows == held).all() and not np.dot(quantity, problem.B.first).any():
+                    yield Hold(side, start, end, held)
+
+
+def _direction(row: list[float]) -> tuple[tuple[float, ...], float]:
+    """Return what a row has in common with its multiples, and which multiple it is."""
+    size = max(row, key=abs) or 1.0
+    return tuple([entry / size for entry in row]), size
+
+
+def _sampled(problem: Problem, knots: Array) -> tuple[Array, Array]:
+    """Return some times within each cell, and the sides of the bounds at them."""
+    at = problem.start + knots[:-1, None] + np.diff(knots)[:, None] * _WITHIN
+    sides = problem.sides(at)
+    return at, np.broadcast_to(sides, at.shape + sides.shape[-2:])
+
+
+def _runs(mask: Array) -> list[list[int]]:
+    return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2).tolist()
+
+
+def _ends(problem: Problem, hold: Hold, pins: Pins) -> Iterator[Condition]:
+    """Yield that the excess and its derivatives are zero at the ends of a hold, and pin them."""
+    for time, other in ((hold.start, hold.end), (hold.end, hold.start)):
+        within = problem.start + np.array([time + 1e-9 * (other - time)])
+        for row in (hold.row, *_derivatives(problem, within, hold.row)):
+            if not (pins[time] and _is_met(problem, row, np.array(pins[time]), time)):
+                pins[time].append(row.tolist())
+                yield Condition(time, row, True, problem.side_labels[hold.side])
 
 
 def _may_vanish(rows: list[list[float]], pinned: list[list[float]]) -> bool:
@@ -69,23 +155,36 @@ def _may_vanish(rows: list[list[float]], pinned: list[list[float]]) -> bool:
     return any(abs(sum(terms)) <= 1e-9 * sum(map(abs, terms)) for terms in excesses)
 
 
-def _derivatives(
-    problem: Problem, time: float, around: Array, row: Array, side: int, pinned: Array, units: Array
-) -> Iterator[Condition]:
+def _derivatives(problem: Problem, around: Array, row: Array) -> Iterator[Array]:
+    """Yield the rows of an excess's derivatives, as long as no input enters them."""
     A, B = problem.A(around[:1]).reshape(problem.n, problem.n), problem.B(around)
-    for order in range(1, 2 if problem.A.varies else problem.n):
+    for _ in range(1, 2 if problem.A.varies else problem.n):
         if (abs(row[:-1] @ B) > 1e-14 * abs(row[:-1]) @ abs(B)).any():
             return
-        row = np.append(row[:-1] @ A, 0)
-        # A start taken from an earlier plan has a trace of speed, which the bound's leeway absorbs.
-        if _vanishes(row[None], pinned, units, 1e-12 if time else 1e-8)[0]:
+        yield (row := np.append(row[:-1] @ A, 0))
+
+
+def _tangency(
+    problem: Problem, time: float, around: Array, row: Array, side: int, pinned: Array
+) -> Iterator[Condition]:
+    for order, rate in enumerate(_derivatives(problem, around, row), 1):
+        if _is_met(problem, rate, pinned, time):
             continue
         # The first derivative that is not zero decides which way the quantity leaves the bound.
         equal = order % 2 == 1 and 0 < time < problem.duration
-        yield Condition(time, row * (-1) ** (order * (time > 0)), equal, problem.side_labels[side])
+        yield Condition(time, rate * (-1) ** (order * (time > 0)), equal, problem.side_labels[side])
         if not equal:
             return
-        pinned = np.vstack([pinned, row])
+        pinned = np.vstack([pinned, rate])
+
+
+def _is_met(problem: Problem, row: Array, pinned: Array, time: float) -> bool:
+    # A start taken from an earlier plan has a trace of speed, which the bound's leeway absorbs.
+    return bool(_vanishes(row[None], pinned, _units(problem), 1e-12 if time else 1e-8)[0])
+
+
+def _units(problem: Problem) -> Array:
+    return np.append(problem.state_scales, 0)
 
 
 def _vanishes(rows: Array, pinned: Array, units: Array, tolerance: float = 1e-12) -> Array:
