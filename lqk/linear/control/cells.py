@@ -58,6 +58,9 @@ class Cells:
         at = self._times(poly.NODES)
         self._weight, self._inverse, self.sides, self._sides = features.data(at)
         self.zeros = np.zeros((len(self.widths), self.sides.shape[-2]))
+        self.pinched = np.zeros(self.zeros.shape, bool) if features.pinches else None
+        for side, start, end, _ in features.pinches:
+            self.pinched[(start <= knots[:-1]) & (knots[1:] <= end), side] = True
         self.program = Program(boundary, knots)
         self._stored = features.fill(self.program, self.widths, at, self._weight)
         self.program.finish()

@@ -22,7 +22,7 @@ from .lanes import LANES, fma, load, short_loops, spread, store
 from .problem import Points, Problem
 from .program import MAX_ENTRIES, Program, check_size
 from .rows import ZERO, Index, clear, combine, compiled
-from .tangency import implied_conditions
+from .tangency import implied_conditions, pinches
 
 MODES = poly.INPUT_DEGREE + 1
 ALL_MODES = poly.DEGREE
@@ -51,7 +51,8 @@ class Features:
     def __init__(self, problem: Problem, knots: Array) -> None:
         self.problem, self.knots, self.points = problem, knots, problem.points
         self.check_size(max(len(knots), TERMS))
-        if implied := list(implied_conditions(problem, knots)):
+        self.pinches = list(pinches(problem, knots))
+        if implied := list(implied_conditions(problem, knots, self.pinches)):
             self.points = Points(problem, problem.points.conditions + implied)
         self.shape = (ALL_MODES * problem.m + problem.n + 1, problem.n + problem.m, NODES)
         self._constants: Data | None = None

@@ -43,6 +43,7 @@ VALUE, INVERSE, WEIGHT, ROOT, TARGET, PULL, D_SLACK, D_Y, STATE_ROWS = ROW + np.
 ITERATIONS = 150
 RESTARTS = 6
 LEAST_VARIANCE = 1e-26
+CANCELLED = 1e-4
 _HEAD, _SCALE, _LATER = LANES, LANES + 1, np.triu(np.ones((LANES, LANES)), 1)
 
 
@@ -317,6 +318,28 @@ def _residuals(
     return cost, 2 * priced, 2 * doubt
 
 
+@compiled
+def size_up_zeros(F: Array, w: Array, free: int, sizes: Array) -> None:
+    """Raise the size of each state whose terms in a stage all but cancel, to that of those terms.
+
+    A state that the inputs hold at zero is rounding error, and so no measure of its own accuracy.
+    None is raised above the largest.
+    """
+    short_loops()
+    n, top = len(F) // len(w), 0.0
+    for i in range(n):
+        top = max(top, sizes[i])
+    for i in range(n):
+        most = 0.0
+        for k in range(len(w)):
+            terms = 0.0
+            for j in range(np.uint64(free + n)):
+                terms += abs(F[np.uint64(k * n + i), j] * w[np.uint64(k), j])
+            most = max(most, terms)
+        if sizes[i] < CANCELLED * most:
+            sizes[i] = min(most, top)
+
+
 @internal
 def _violation(
     program: tuple[Array, Array, Array, Index],
@@ -324,6 +347,7 @@ def _violation(
     state: Array,
     defects: Array,
     sizes: Array,
+    bounded: bool,
 ) -> float:
     """Return the largest violation of a row or of the dynamics, relative to its terms."""
     short_loops()
@@ -334,6 +358,8 @@ def _violation(
         sizes[j] = 0.0
         for k in range(len(w) if j >= width - 1 - n else 0):
             sizes[j] = max(sizes[j], abs(w[k, j]))
+    if bounded:
+        size_up_zeros(F, w, width - 1 - n, sizes[width - 1 - n :])
     for k in range(len(w)):
         for i in range(first[k], first[k + 1]):
             if state[EQUAL, i] or state[VALUE, i] > 0:
@@ -471,7 +497,7 @@ def minimise(
     stages, places = len(H) // (size + 1), np.empty(len(tables[0]) + len(tables[1]), np.int64)
     n, first = len(F) // stages, np.empty(stages + 1, np.int64)
     _place(tables, lead, first, places)
-    count = first[stages]
+    count, bounded = first[stages], len(tables[1]) > 0
     F, rows, w = padded(F, len(F)), padded(none, count), padded(start, stages)
     state = np.empty((STATE_ROWS, count))
     _unpack(tables, places, rows, state)
@@ -504,7 +530,7 @@ def minimise(
         stuck = short_steps == 6 or iteration == ITERATIONS or not finite
         if stuck or closed:
             met = finite and (
-                leeway > 1 or _violation(program, w, state, defects, work[0]) <= leeway
+                leeway > 1 or _violation(program, w, state, defects, work[0], bounded) <= leeway
             )
             if met or stuck:
                 break

@@ -190,6 +190,10 @@ class Program:
             optimum.variables[: None if arrival is None else -1, free:-1] += origin
         return optimum
 
+    def size_up_zeros(self, optimum: Optimum, sizes: Array) -> None:
+        """Raise the `sizes` of states that are held at zero. See `interior`."""
+        interior.size_up_zeros(self._stages[2], optimum.variables, self.boundary.free, sizes)
+
     def point_cost(self, optimum: Optimum) -> float:
         """Return the part of the cost that is no integral, summed so that nothing cancels."""
         problem, lead, free = self.boundary.problem, self.boundary.lead, self.boundary.free

@@ -30,10 +30,10 @@ class Hold(NamedTuple):
     side: int
     start: float
     end: float
-    row: Array
+    row: Array | None  # None if the bound moves
 
 
-def implied_conditions(problem: Problem, knots: Array) -> Iterator[Condition]:
+def implied_conditions(problem: Problem, knots: Array, pinched: list[Hold]) -> Iterator[Condition]:
     """Yield conditions on each bounded quantity that is pinned to its bound, and its derivatives.
 
     `knots` include every break in the data.
@@ -47,7 +47,7 @@ def implied_conditions(problem: Problem, knots: Array) -> Iterator[Condition]:
         pins[0.0] = [
             [float(i == j) for j in range(n)] + [-x] for i, x in enumerate(problem.x0.tolist())
         ]
-    for hold in [*_pinches(problem, knots), *_dwells(problem, knots, pins)]:
+    for hold in [*pinched, *_dwells(problem, knots, pins)]:
         yield from _ends(problem, hold, pins)
     for time, given in pins.items():
         sides = problem.sides(np.array(problem.start + time))
@@ -62,7 +62,7 @@ def implied_conditions(problem: Problem, knots: Array) -> Iterator[Condition]:
                 yield from _tangency(problem, time, around, rows[0], side, pinned)
 
 
-def _pinches(problem: Problem, knots: Array) -> Iterator[Hold]:
+def pinches(problem: Problem, knots: Array) -> Iterator[Hold]:
     """Yield the holds in which a lower bound equals an upper one.
 
     Refuse one that moves, unless the inputs act directly: its cost hangs on its last digits.
@@ -75,19 +75,19 @@ def _pinches(problem: Problem, knots: Array) -> Iterator[Hold]:
     for side, row in enumerate(rows.tolist()):
         alike[tuple(row)].append(side)
     for side, row in enumerate((-rows).tolist()):
-        for other in (other for other in alike.get(tuple(row), ()) if other > side):
+        for other in alike.get(tuple(row), ()):
             at, sides = _sampled(problem, knots)
             pinched = (sides[:, :, side] == -sides[:, :, other]).all(axis=(1, 2))
             for first, last in _runs(pinched):
                 held = sides[first:last, :, side]
-                if (held == held[0, 0]).all():
-                    yield Hold(side, knots[first], knots[last], held[0, 0])
-                elif not (held[..., None, :-1] @ problem.B(at[first:last])).any():
+                still = (held == held[0, 0]).all()
+                if not (still or (held[..., None, :-1] @ problem.B(at[first:last])).any()):
                     label = problem.side_labels[side]
                     raise InputError(
                         f"{label.argument} (row {label.row}) has equal bounds that vary, on a "
                         "quantity that the inputs do not act on directly: prescribe its derivative"
                     )
+                yield Hold(side, knots[first], knots[last], held[0, 0] if still else None)
 
 
 def _dwells(problem: Problem, knots: Array, pins: Pins) -> Iterator[Hold]:
@@ -136,6 +136,8 @@ def _runs(mask: Array) -> list[list[int]]:
 
 def _ends(problem: Problem, hold: Hold, pins: Pins) -> Iterator[Condition]:
     """Yield that the excess and its derivatives are zero at the ends of a hold, and pin them."""
+    if hold.row is None:
+        return
     for time, other in ((hold.start, hold.end), (hold.end, hold.start)):
         within = problem.start + np.array([time + 1e-9 * (other - time)])
         for row in (hold.row, *_derivatives(problem, within, hold.row)):

@@ -20,6 +20,8 @@ from .program import Optimum
 from .rows import Index, Mask
 from .schedule import NO_BOUND
 
+SPRING = 1e-16  # how far equal bounds give way, for each unit of their multiplier
+
 
 class Hint(NamedTuple):
     """What is known before a trial."""
@@ -69,16 +71,27 @@ def attempt(
     `softness` is that of the bounds' rows, then that of the waypoints.
     """
     each, near = len(test.positions), hint.near
+    pinched = None if softness[1] else cells.pinched
+    if pinched is not None:
+        near, margin = near | pinched, np.where(pinched, ease, margin)
     table, program = cells.table(test, near, margin, ease), cells.program
     centre = 10 * max(hint.gap, 1e-200) / max(len(table), 1)
     known = hint.mass, hint.knots, hint.excess, poly.NODES
     passes.central_start(table, cells.knots, near, *known, each, centre, softness[0])
+    if pinched is not None:
+        # A barrier has no room between equal bounds, so their rows are stiff springs instead.
+        springs = pinched[near].repeat(each)
+        table[springs, EQUAL:ROW] = 1, SPRING, 0, 0
     floor = 1e-9 * gap * hint.gap * (softness[1] or 1.0)  # A soft trial starts from a huge gap.
     optimum = program.solve(gap, floor=floor, leeway=leeway, extra=table, softness=softness[1])
+    if pinched is not None:  # The side that pushes takes the force of both.
+        forces = optimum.multipliers[len(optimum.multipliers) - len(table) :]
+        forces[springs] = np.maximum(2 * forces[springs], 1e-300)
     z, slopes, running = cells.trajectory(optimum)
     free = program.boundary.free
     prices = passes.spread_out(optimum.multipliers, table, near, each, program.H, free)
     excess, highest, swing, largest = cells.excesses(z)
+    program.size_up_zeros(optimum, largest)
     if (remainder := cells.remainder(z, excess)) is not cells.zeros:
         highest += remainder
     return Trial(optimum, z, slopes, running, excess, remainder, highest, swing, largest, *prices)
