@@ -31,6 +31,7 @@ from .trials import Hint, Trial, attempt, cold_hint, first_hint
 
 DRIFT = 1e-11  # the same for the dynamics on one cell
 SHARPER = 1e-4  # how much more exactly a trial is solved than the last mesh allowed
+FINEST = 1e-13
 ROUNDS = 40
 
 
@@ -47,24 +48,33 @@ class Bracket:
         signed = prices is not None or self.problem.terminal_linear is not None
         self.bound = -math.inf if signed else 0.0
         self.estimates: list[float] = []  # of the gap, one a round
+        self.record: tuple[float, int, int] | None = None  # a gap, with its round and its knots
+        # The best lower bound so far, unchecked. Multipliers that diverge spoil the later ones.
+        self.spare: tuple[float, Cells, Trial | None] = -math.inf, self.cells, None
+        self.full = False  # whether the mesh can grow no more
+        self.finest = 0.25 * tol  # the precision of a trial at its best
         self.precision, self.softness, self.iterations = 0.1 * SHARPER, 0.0, 0
 
     def close(self) -> Solution:
         for _ in range(ROUNDS):
-            if self._round():
+            last = self.full
+            if self._round() or last or self.diagnosis.hopeless(self.cells):
                 break
         if self.best is None:
-            raise self.diagnosis.stuck()
+            raise self.diagnosis.crowded(self.features) if self.full else self.diagnosis.stuck()
+        if self.spare[0] > self.bound and not self._closed(self.tol * abs(self.best.cost)):
+            spare, self.cells, lower = self.spare
+            if lower and not self._rough(lower).any():
+                self.bound = max(self.bound, spare - _allowance(lower))
         bound = min(self.bound, self.best.cost)
         return self.best._replace(bound=bound, iterations=self.iterations, contacts=self.contacts)
 
     def _round(self) -> bool:
         """Solve on the present mesh, then refine it or say that the search is over."""
-        cells, hint, precision = self.cells, self.hint, max(self.precision, 0.25 * self.tol)
+        cells, hint, precision = self.cells, self.hint, max(self.precision, self.finest)
         # A start or a waypoint on a bound leaves no interior, and so unbounded multipliers.
-        lower = self._attempt(
-            poly.NECESSARY, cells.zeros, precision, ease=0.02 * precision * hint.room
-        )
+        ease = 0.02 * max(precision, 0.25 * self.tol) * hint.room
+        lower = self._attempt(poly.NECESSARY, cells.zeros, precision, ease=ease)
         if not lower.optimum.solved:
             return self._recover(poly.NECESSARY)
 
@@ -78,12 +88,18 @@ class Bracket:
         goal = self.tol * max(abs(value), self.boundary.least_cost(lower.optimum))
         slow = bool(self.estimates) and estimate > 0.1 * self.estimates[-1]
         stalled = len(self.estimates) > 6 and estimate > 0.5 * min(self.estimates[:-4])
+        if len(self.estimates) > 3 and unseen > goal:
+            # Under huge multipliers, the barrier's push on idle rows is enough to swell `unseen`.
+            self.finest = min(self.finest, max(0.01 * self.finest, FINEST))
+        if value - shortfall > self.spare[0]:
+            self.spare = value - shortfall, cells, lower
         self._learn(lower, value, estimate)
         self.contacts = partial(
             contacts, self.problem, cells.knots, lower.multipliers, lower.excess, value, self.tol
         )
 
-        ready, rough = estimate <= 2 * goal or stalled, np.zeros(len(leaks), dtype=bool)
+        ready = estimate <= 2 * goal or stalled or self.full or self.record is not None
+        rough = np.zeros(len(leaks), dtype=bool)
         nearly = estimate <= 10 * goal and not self.problem.varying
         if self.problem.varying or (nearly and (self.best or not ready)):
             rough = self._rough(lower)
@@ -97,11 +113,14 @@ class Bracket:
                 return self._recover(poly.SUFFICIENT)
             if not np.count_nonzero(rough):
                 if self.problem.varying:
-                    shortfall += 2 * np.vdot(lower.remainder, lower.multipliers.sum(axis=2))
+                    shortfall += _allowance(lower)
                 self.bound = max(self.bound, value - shortfall)
-                if self._closed(goal) or stalled:
+                if self._closed(goal) or self._spent(stalled):
                     return True
-                leaks = np.maximum(leaks, _blame(lower, upper, margin))
+                blame = _blame(lower, upper, margin)
+                if self.record:
+                    blame *= min(1.0, abs(self._cost(upper) - value) / abs(blame).sum())
+                leaks = np.maximum(leaks, blame)
         target = max(goal, 0.01 * estimate)  # Small leaks are often echoes of the large ones.
         self._move(*mesh.refine(cells, lower, leaks, unexplained, rough, target, slow))
         if nearly and self.cells is not cells and not np.count_nonzero(rough):
@@ -111,6 +130,18 @@ class Bracket:
 
     def _closed(self, goal: float) -> bool:
         return self.best is not None and self.best.cost - self.bound <= goal / (1 + 2 * self.tol)
+
+    def _spent(self, stalled: bool) -> bool:
+        """Say whether to give up: the gap has not halved in four rounds, or with twice the knots.
+
+        It is watched once the estimates have `stalled`, since a thin layer can hide from them.
+        """
+        assert self.best is not None
+        now = self.best.cost - self.bound, len(self.estimates), len(self.cells.knots)
+        if self.record is None or now[0] < 0.5 * self.record[0]:
+            self.record = now if stalled or self.record else None
+            return False
+        return now[1] >= self.record[1] + 4 or now[2] > 2 * self.record[2]
 
     def _cost(self, trial: Trial) -> float:
         return trial.running + self.cells.program.point_cost(trial.optimum)
@@ -170,7 +201,7 @@ class Bracket:
         cost = abs(trial.optimum.cost)
         tested = poly.averages(trial.excess, test.matrix).max(axis=2)
         over, most = cells.overshoot(trial.largest, tested)
-        self.diagnosis.record(cells, test, trial.multipliers, points, most)
+        self.diagnosis.record(cells, test, trial, points, most)
 
         mass, leaks = trial.mass, np.maximum(over, 0) ** 2
         self.hint = Hint(cold.near, 10 * mass, trial.excess, cells.knots, cost, _room(cost, trial))
@@ -206,7 +237,9 @@ class Bracket:
         return cells.drift(trial.z, trial.largest) > DRIFT + jitter + 10 * rounding
 
     def _move(self, knots: Array, parents: Index) -> None:
-        if len(knots) > len(self.cells.knots):
+        if len(knots) > self.features.most_knots:
+            self.full = True
+        elif len(knots) > len(self.cells.knots):
             self.hint = self.hint.inherited(parents)
             self.cells = Cells(self.features, self.boundary, knots)
 
@@ -216,6 +249,11 @@ def _blame(lower: Trial, upper: Trial, margin: Array) -> Array:
     over = poly.averages(lower.excess, poly.SUFFICIENT.matrix) + margin[..., None]
     under = -poly.averages(upper.excess, poly.NECESSARY.matrix)
     return np.vecdot(upper.multipliers, over) + np.vecdot(lower.multipliers, under)
+
+
+def _allowance(lower: Trial) -> float:
+    """Return what a lower bound loses because a varying bound is no polynomial."""
+    return 2 * float(np.vdot(lower.remainder, lower.multipliers.sum(axis=2)))
 
 
 def _room(cost: float, trial: Trial) -> float:

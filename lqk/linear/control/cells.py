@@ -49,18 +49,21 @@ class Cells:
     ----------
     sides : (sides, n + 1) or (cell, node, sides, n + 1) array
         The path bounds, as rows scaled to unit reach.
+    pinched : (cell, sides) array or None
+        Where a side meets an opposite one.
     """
 
     def __init__(self, features: Features, boundary: Boundary, knots: Array) -> None:
         self.features, self.problem = features, features.problem
         self.knots, self.widths = knots, knots[1:] - knots[:-1]
-        features.check_size(len(knots))
         at = self._times(poly.NODES)
         self._weight, self._inverse, self.sides, self._sides = features.data(at)
         self.zeros = np.zeros((len(self.widths), self.sides.shape[-2]))
-        self.pinched = np.zeros(self.zeros.shape, bool) if features.pinches else None
-        for side, start, end, _ in features.pinches:
-            self.pinched[(start <= knots[:-1]) & (knots[1:] <= end), side] = True
+        self.pinched: Mask | None = None
+        if features.pinches:
+            self.pinched = np.zeros(self.zeros.shape, bool)
+            for side, start, end, _ in features.pinches:
+                self.pinched[(start <= knots[:-1]) & (knots[1:] <= end), side] = True
         self.program = Program(boundary, knots)
         self._stored = features.fill(self.program, self.widths, at, self._weight)
         self.program.finish()

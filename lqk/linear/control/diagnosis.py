@@ -7,8 +7,11 @@ import numpy as np
 from lqk.checks import Array, InputError
 
 from .cells import Cells
+from .features import Features
+from .passes import LEEWAY
 from .polynomials import Test
 from .problem import InfeasibleError, Label, Problem
+from .trials import Trial
 
 MOST_NAMED = 4
 
@@ -36,17 +39,19 @@ class Diagnosis:
         return float(np.r_[abs(points), (cells.sides @ start).ravel(), moves.ravel(), 0].max()) or 1
 
     def record(
-        self, cells: Cells, test: Test, multipliers: Array, of_points: Array, overshoot: float
+        self, cells: Cells, test: Test, trial: Trial, of_points: Array, overshoot: float
     ) -> None:
         """Note one solve, and raise InfeasibleError if it is the second not to help.
 
         `overshoot` is the most by which a path bound gave way, beyond its tolerance.
         """
         problem, points, softness = self.problem, cells.program.boundary.points, self.softness
+        multipliers = trial.multipliers
         prices = np.r_[abs(of_points), multipliers.sum(axis=(0, 2))]
         if not np.isfinite(prices).all() or softness < 1e-24:
             raise self.stuck()
-        self.misses.append(max(softness * abs(of_points).max(initial=0), overshoot))
+        leeways = LEEWAY * (abs(points.rows) @ np.append(trial.largest[: problem.n], 1))
+        self.misses.append((softness * abs(of_points) - leeways).max(initial=overshoot))
         latest = self.misses[-3:]
         if len(latest) < 3 or not latest[0] or latest[-1] <= 0.3 * max(latest):
             return
@@ -70,10 +75,23 @@ class Diagnosis:
             message += " from this start" + " along with the rest" * (len(labels) > 1)
         raise InfeasibleError(message, labels[first].argument, float(when[first]))
 
+    def hopeless(self, cells: Cells) -> bool:
+        """Say whether solves have kept failing on a mesh that is by now very fine."""
+        return len(self.misses) > 2 and len(cells.knots) > 1000 + 30 * len(cells.features.knots)
+
     def stuck(self) -> InputError:
+        causes = ["an unstable mode of A may be out of the inputs' reach"] * self.problem.unstable
+        remedy = "widen the bounds by 1e-6 of their scale"
+        if not self.problem.side_labels:
+            remedy = "drop a waypoint, or put it in a loss"
+        causes.append(f"the constraints leave next to no room to move: {remedy}")
+        return InputError("the problem is beyond double precision: " + ", or ".join(causes))
+
+    def crowded(self, features: Features) -> InputError:
         return InputError(
-            "the problem is beyond double precision: an unstable mode of A may be out of the "
-            "inputs' reach, or the constraints may leave no room to move"
+            f"refining the {len(features.knots) - 1:,} pieces that the plant and its data need "
+            f"passed the limit at this size, {features.most_knots:,}, before a plan met the "
+            "bounds: widen them"
         )
 
 

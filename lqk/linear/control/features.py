@@ -19,10 +19,10 @@ from lqk.checks import Array
 from . import integrals
 from . import polynomials as poly
 from .lanes import LANES, fma, load, short_loops, spread, store
-from .problem import Points, Problem
-from .program import MAX_ENTRIES, Program, check_size
+from .problem import Problem
+from .program import MAX_ENTRIES, Program, check_size, most_pieces
 from .rows import ZERO, Index, clear, combine, compiled
-from .tangency import implied_conditions, pinches
+from .tangency import implied
 
 MODES = poly.INPUT_DEGREE + 1
 ALL_MODES = poly.DEGREE
@@ -49,12 +49,13 @@ class Features:
     """A problem's first mesh, and a store of the features and stages of each cell met so far."""
 
     def __init__(self, problem: Problem, knots: Array) -> None:
-        self.problem, self.knots, self.points = problem, knots, problem.points
-        self.check_size(max(len(knots), TERMS))
-        self.pinches = list(pinches(problem, knots))
-        if implied := list(implied_conditions(problem, knots, self.pinches)):
-            self.points = Points(problem, problem.points.conditions + implied)
-        self.shape = (ALL_MODES * problem.m + problem.n + 1, problem.n + problem.m, NODES)
+        self.problem, self.knots = problem, knots
+        width = ALL_MODES * problem.m + problem.n + 1
+        entries = width * max(max(problem.n + problem.m, len(problem.side_labels)) * NODES, width)
+        check_size(max(len(knots), TERMS), entries, "to follow the plant and its bounds")
+        self.most_knots = most_pieces(entries)
+        self.points, self.pinches = implied(problem, knots)
+        self.shape = (width, problem.n + problem.m, NODES)
         self._constants: Data | None = None
         self._plant: Array | None = None
         self._powers = None
@@ -62,12 +63,6 @@ class Features:
             self._plant, self._unit = self.plant(knots), problem.duration / len(knots)
             self._powers = _powers(self._plant, self._unit)
         self._allocate(len(knots) - 1)
-
-    def check_size(self, cells: int) -> None:
-        n, m, sides = self.problem.n, self.problem.m, len(self.problem.side_labels)
-        width = ALL_MODES * m + n + 1
-        entries = width * max(max(n + m, sides) * NODES, width)
-        check_size(cells, entries, "to follow the plant and its bounds")
 
     def _allocate(self, cells: int) -> None:
         """Empty the store, and make room for these cells and for their refinements."""

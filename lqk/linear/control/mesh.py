@@ -59,7 +59,8 @@ def refine(
     problem = cells.problem
     shortest = max(1e-11 * problem.duration, 100 * problem.resolution * bool(problem.varying))
     contacts = trial.excess, trial.multipliers, problem.direct
-    return _refine(cells.knots, *contacts, leaks, unexplained, rough, 0.3 * goal, slow, shortest)
+    widths = shortest, 0.2 * problem.duration / len(cells.features.knots)
+    return _refine(cells.knots, *contacts, leaks, unexplained, rough, 0.3 * goal, slow, *widths)
 
 
 @compiled
@@ -74,6 +75,7 @@ def _refine(
     allowed: float,
     slow: bool,
     shortest: float,
+    fine: float,
 ) -> tuple[Array, Index]:
     short_loops()
     cells, shares, unresolved = len(leaks), np.empty(len(leaks)), np.empty(len(leaks))
@@ -82,6 +84,7 @@ def _refine(
         for s in range(leaks.shape[1]):
             ripple = _ripple(excess, multipliers, k, s, direct[s])
             shares[k], unresolved[k] = shares[k] + leaks[k, s] + ripple, unresolved[k] + ripple
+    allowed *= _mute_echoes(knots, shares, fine)
     level, count = _level(shares, allowed), 0
     new, parents = np.empty(5 * cells + 1), np.empty(5 * cells, np.int64)
     for k in range(cells):
@@ -115,6 +118,29 @@ def _ripple(excess: Array, multipliers: Array, k: int, s: int, direct: bool) -> 
             coefficient += (excess[k, s, a] - excess[k, s, 0]) * _HIGH_MODES[a, mode]
         height += abs(coefficient)
     return 3 * mass * height
+
+
+@internal
+def _mute_echoes(knots: Array, shares: Array, fine: float) -> float:
+    """Zero the shares that only echo another cell's, and return the fraction that is left.
+
+    Along a bound that the inputs do not act on directly, an error in the multiplier at one end is
+    passed on undamped, however short the cells. It shows as a plateau over cells that are `fine`.
+    """
+    short_loops()
+    density, total, left = np.empty(len(shares)), 1e-300, 1e-300
+    for k in range(len(shares)):
+        density[k] = shares[k] / (knots[k + 1] - knots[k])
+    for k in range(len(shares)):
+        total += shares[k]
+        if 2 <= k < len(shares) - 2 and knots[k + 1] - knots[k] < fine:
+            low = high = density[k]
+            for other in range(k - 2, k + 3):
+                low, high = min(low, density[other]), max(high, density[other])
+            if high < 2 * low:
+                shares[k] = 0.0
+        left += shares[k]
+    return left / total
 
 
 @internal

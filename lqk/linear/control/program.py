@@ -233,16 +233,22 @@ def _origin(problem: Problem) -> Array | None:
     origin, rows = np.zeros(problem.n), [list(point.row) for point in problem.points.conditions]
     for i, column in enumerate(problem.A.first.T.tolist()):
         if not any(column):
-            values = [-row[-1] / row[i] for row in rows if row[i] and not any(row[:i] + row[i + 1 : -1])]
+            values = [
+                -row[-1] / row[i] for row in rows if row[i] and not any(row[:i] + row[i + 1 : -1])
+            ]
             values += [problem.x0[i]] * (not problem.start_root.size)
             if len(values) > 1 and max(values) - min(values) < abs(values[0]):
                 origin[i] = values[0]
     return origin if np.count_nonzero(origin) else None
 
 
+def most_pieces(entries_each: int) -> int:
+    return min(MAX_ENTRIES // entries_each, 200_000)
+
+
 def check_size(pieces: float, entries_each: int, cause: str) -> None:
     """Refuse a problem whose arrays would be too large."""
-    if pieces > (most := min(MAX_ENTRIES // entries_each, 200_000)):
+    if pieces > (most := most_pieces(entries_each)):
         raise InputError(
             f"the horizon needs {pieces:,.0f} pieces {cause}, and the limit at this size is "
             f"{most:,}: shorten it, or remove the plant's fastest modes"

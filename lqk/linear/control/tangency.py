@@ -11,17 +11,19 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import pairwise, product
+from itertools import pairwise, permutations, product
 from typing import NamedTuple
 
 import numpy as np
 
 from lqk.checks import Array, InputError
 
-from .problem import Condition, Problem
+from .problem import Condition, Points, Problem
 
 Pins = dict[float, list[list[float]]]  # the rows that are known to vanish, by time
-_WITHIN = np.array([0.013, 0.29, 0.5, 0.73, 0.987])  # where a cell is sampled
+Bounded = dict[tuple[float, ...], list[tuple[int, float, float]]]  # side, multiple and offset
+ROUNDING = 1e-15
+_WITHIN = np.array([0, 0.013, 0.29, 0.5, 0.73, 0.987])  # where a cell is sampled
 
 
 class Hold(NamedTuple):
@@ -33,13 +35,13 @@ class Hold(NamedTuple):
     row: Array | None  # None if the bound moves
 
 
-def implied_conditions(problem: Problem, knots: Array, pinched: list[Hold]) -> Iterator[Condition]:
-    """Yield conditions on each bounded quantity that is pinned to its bound, and its derivatives.
+def implied(problem: Problem, knots: Array) -> tuple[Points, list[Hold]]:
+    """Return the waypoints with what the bounds imply, and the holds between equal bounds.
 
     `knots` include every break in the data.
     """
     if not problem.side_labels:
-        return
+        return problem.points, []
     n, pins = problem.n, defaultdict(list)
     for time, row in zip(problem.points.times.tolist(), problem.points.rows.tolist(), strict=True):
         pins[time].append(row)
@@ -47,8 +49,21 @@ def implied_conditions(problem: Problem, knots: Array, pinched: list[Hold]) -> I
         pins[0.0] = [
             [float(i == j) for j in range(n)] + [-x] for i, x in enumerate(problem.x0.tolist())
         ]
-    for hold in [*pinched, *_dwells(problem, knots, pins)]:
-        yield from _ends(problem, hold, pins)
+    bounded: Bounded = {}
+    for side, (*row, offset) in enumerate(problem.sides(problem.probes[0, ...]).tolist()):
+        direction, size = _direction(row)
+        bounded.setdefault(direction, []).append((side, size, offset))
+    pinches = list(_pinches(problem, knots, bounded))
+    conditions = problem.points.conditions.copy()
+    holds = [*pinches, *_dwells(problem, knots, bounded, conditions)]
+    conditions += [condition for hold in holds for condition in _ends(problem, hold, pins)]
+    conditions += _touches(problem, pins)
+    changed = holds or len(conditions) > len(problem.points.conditions)
+    return Points(problem, conditions) if changed else problem.points, pinches
+
+
+def _touches(problem: Problem, pins: Pins) -> Iterator[Condition]:
+    """Yield conditions on the derivatives of each bounded quantity that is pinned to its bound."""
     for time, given in pins.items():
         sides = problem.sides(np.array(problem.start + time))
         if not _may_vanish(sides.tolist(), given):
@@ -62,59 +77,72 @@ def implied_conditions(problem: Problem, knots: Array, pinched: list[Hold]) -> I
                 yield from _tangency(problem, time, around, rows[0], side, pinned)
 
 
-def pinches(problem: Problem, knots: Array) -> Iterator[Hold]:
+def _pinches(problem: Problem, knots: Array, bounded: Bounded) -> Iterator[Hold]:
     """Yield the holds in which a lower bound equals an upper one.
 
     Refuse one that moves, unless the inputs act directly: its cost hangs on its last digits.
     """
-    if len(problem.side_labels) < 2:
-        return
-    sides = problem.sides(problem.probes[0, ...])
     moving = any(limit.C.varies or limit.bound.varies for limit in problem.limits)
-    rows, alike = sides[:, : problem.n + (not moving)], defaultdict(list)
-    for side, row in enumerate(rows.tolist()):
-        alike[tuple(row)].append(side)
-    for side, row in enumerate((-rows).tolist()):
-        for other in alike.get(tuple(row), ()):
-            at, sides = _sampled(problem, knots)
-            pinched = (sides[:, :, side] == -sides[:, :, other]).all(axis=(1, 2))
-            for first, last in _runs(pinched):
-                held = sides[first:last, :, side]
-                still = (held == held[0, 0]).all()
-                if not (still or (held[..., None, :-1] @ problem.B(at[first:last])).any()):
-                    label = problem.side_labels[side]
-                    raise InputError(
-                        f"{label.argument} (row {label.row}) has equal bounds that vary, on a "
-                        "quantity that the inputs do not act on directly: prescribe its derivative"
-                    )
-                yield Hold(side, knots[first], knots[last], held[0, 0] if still else None)
-
-
-def _dwells(problem: Problem, knots: Array, pins: Pins) -> Iterator[Hold]:
-    """Yield the holds between two waypoints that are just as far apart as a bound on the rate lets.
-
-    A train that never reverses must wait between two waypoints at one place.
-    """
-    if problem.A.varies or problem.B.varies or len(pins) < 2:
+    facing = defaultdict(list)
+    for group in bounded.values():
+        for (side, size, level), (other, opposite, beyond) in permutations(group, 2):
+            if size * opposite < 0 and (moving or abs(level + beyond) <= ROUNDING * abs(level)):
+                facing[side].append(other)
+    if not facing:
         return
-    readings, bounded = defaultdict(list), defaultdict(list)
-    for time in sorted(pins):
-        for *row, offset in pins[time]:
-            quantity, size = _direction(row)
-            readings[quantity].append((time, -offset / size))
-    for side, row in enumerate(problem.sides(problem.probes[0, ...]).tolist()):
-        direction, size = _direction(row[:-1])
-        bounded[direction].append((side, size))
+    at, sides = _sampled(problem, knots)
+    for side, others in facing.items():
+        rows = sides[:, :, side]
+        apart = abs(rows[:, :, None] + sides[:, :, others]) - ROUNDING * abs(rows[:, :, None])
+        meet = apart.max(axis=3).min(axis=2) <= 0
+        for k in np.flatnonzero(meet[:, 0] & ~meet[:, 1]):
+            yield Hold(side, knots[k], knots[k], rows[k, 0])
+        edges = np.diff(meet[:, 1:].all(axis=1), prepend=False, append=False)
+        for first, last in np.flatnonzero(edges).reshape(-1, 2):
+            held = rows[first:last, 1:]
+            still = (held == held[0, 0]).all()
+            if not (still or (held[..., None, :-1] @ problem.B(at[first:last, 1:])).any()):
+                label = problem.side_labels[side]
+                raise InputError(
+                    f"{label.argument} (row {label.row}) has equal bounds that vary, on a "
+                    "quantity that the inputs do not act on directly: prescribe its derivative"
+                )
+            yield Hold(side, knots[first], knots[last], held[0, 0] if still else None)
+
+
+def _dwells(
+    problem: Problem, knots: Array, bounded: Bounded, conditions: list[Condition]
+) -> Iterator[Hold]:
+    """Yield the holds between two of `conditions` that are as far apart as a bound on a rate lets.
+
+    A train that never reverses must wait between two waypoints at one place. If rounding error
+    could have put the later one out of reach, it is moved by its last digits.
+    """
+    readings = defaultdict(list)
+    for k, (time, row, *_) in enumerate(conditions):
+        quantity, size = _direction(list(row[:-1]))
+        readings[quantity].append([time, k, -row[-1] / size])
     for quantity, values in readings.items():
         rate, speed = _direction(np.dot(quantity, problem.A.first).tolist())
-        for (side, size), ((start, early), (end, late)) in product(bounded[rate], pairwise(values)):
+        if not any(rate) or rate not in bounded:
+            continue
+        if not problem.start_root.size:
+            values.append([0.0, -1, float(problem.x0.dot(quantity))])
+        for (side, size, _), (first, second) in product(bounded[rate], pairwise(sorted(values))):
+            (start, _, early), (end, k, late) = first, second
             held = problem.sides(np.array(problem.start + 0.5 * (start + end)))[side]
             travel = -float(held[-1]) * speed / size * (end - start)
-            rounding = 1e-15 * (abs(early) + abs(late) + abs(travel))
-            if start < end and any(rate) and abs(late - early - travel) <= rounding:
-                rows = _sampled(problem, knots[(start <= knots) & (knots <= end)])[1][:, :, side]
-                if (rows == held).all() and not np.dot(quantity, problem.B.first).any():
-                    yield Hold(side, start, end, held)
+            rounding = ROUNDING * (abs(early) + abs(travel))
+            if start == end or abs(late - early - travel) > 2 * rounding:
+                continue
+            at, sides = _sampled(problem, knots[(start <= knots) & (knots <= end)])
+            changes = problem.A(at[:, 1:]) - problem.A.first, problem.B(at[:, 1:])
+            disturbed = any((quantity @ matrix).any() for matrix in changes)
+            if (sides[:, 1:, side] == held).all() and not disturbed:
+                if travel or late != early:
+                    second[2] = late = early + travel - math.copysign(rounding, size * speed)
+                    conditions[k] = conditions[k]._replace(row=[*quantity, -late])
+                yield Hold(side, start, end, held)
 
 
 def _direction(row: list[float]) -> tuple[tuple[float, ...], float]:
@@ -124,14 +152,10 @@ def _direction(row: list[float]) -> tuple[tuple[float, ...], float]:
 
 
 def _sampled(problem: Problem, knots: Array) -> tuple[Array, Array]:
-    """Return some times within each cell, and the sides of the bounds at them."""
+    """Return the start of each cell and some times within it, and the sides at those times."""
     at = problem.start + knots[:-1, None] + np.diff(knots)[:, None] * _WITHIN
     sides = problem.sides(at)
     return at, np.broadcast_to(sides, at.shape + sides.shape[-2:])
-
-
-def _runs(mask: Array) -> list[list[int]]:
-    return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2).tolist()
 
 
 def _ends(problem: Problem, hold: Hold, pins: Pins) -> Iterator[Condition]:
@@ -140,7 +164,8 @@ def _ends(problem: Problem, hold: Hold, pins: Pins) -> Iterator[Condition]:
         return
     for time, other in ((hold.start, hold.end), (hold.end, hold.start)):
         within = problem.start + np.array([time + 1e-9 * (other - time)])
-        for row in (hold.row, *_derivatives(problem, within, hold.row)):
+        rates = _derivatives(problem, within, hold.row) if time != other else ()
+        for row in (hold.row, *rates):
             if not (pins[time] and _is_met(problem, row, np.array(pins[time]), time)):
                 pins[time].append(row.tolist())
                 yield Condition(time, row, True, problem.side_labels[hold.side])
