@@ -236,6 +236,105 @@ def test_equal_bounds_hold_a_state_on_a_path(path):
     assert_allclose(solved(problem).x(1.234)[0], at(path, 1.234), atol=2e-12, rtol=0)
 
 
+def chain(n):
+    return {"A": np.eye(n, k=1), "B": np.eye(n)[-1], "x0": np.zeros(n)}
+
+
+def rest_to_rest(n, distance, time):
+    return {1: 1, 2: 12, 3: 720}[n] * distance**2 / time ** (2 * n - 1)
+
+
+@pytest.mark.parametrize("origin", [0, 1e4, 5e6])
+@pytest.mark.parametrize("n", [2, 3])
+@pytest.mark.parametrize("cruise", [0, 1 / 3])
+def test_a_train_waits_between_two_waypoints_at_one_place(origin, n, cruise):
+    # Seen from a frame that moves at the least speed allowed, the plan is two moves from rest.
+    position, speed = np.eye(n)[:2]
+    first, second, last = (
+        (origin + distance + cruise * t) * position + cruise * speed
+        for t, distance in ((20.3, 100), (40.1, 100), (100, 600))
+    )
+    problem = chain(n) | {"horizon": (0, 100), "x0": origin * position + cruise * speed}
+    stops = [lqk.Waypoint(20.3, position, first[0]), lqk.Waypoint(40.1, position, second[0])]
+    problem["waypoints"] = [*stops, lqk.Waypoint(100, np.eye(n), last)]
+    plan = solved(problem | {"constraints": [lqk.PathConstraint(speed, lower=cruise)]})
+    assert_allclose(plan.cost, rest_to_rest(n, 100, 20.3) + rest_to_rest(n, 500, 59.9), rtol=1e-8)
+
+
+def test_a_far_origin_changes_no_cost():
+    def plan(origin):
+        stops = [lqk.Waypoint(t, [1, 0], origin + x) for t, x in ((20, 100), (40, 100 + 2**-10))]
+        problem = DOUBLE | {"horizon": (0, 100), "x0": [origin, 0], "waypoints": stops}
+        problem |= {"reference": [origin + 300, 0], "Sigma_T": 1e-3}
+        return solved(problem | {"constraints": [lqk.PathConstraint([0, 1], lower=0)]})
+
+    assert_allclose(plan(5e6).cost, plan(0).cost, rtol=2e-8)
+
+
+@pytest.mark.parametrize("n", [1, 2, 3])
+@pytest.mark.parametrize("floor", [PPoly([[0, 2, 0]], [0, 3, 7, 10]), lambda t: 2 * (3 < t < 7)])
+def test_a_floor_may_meet_the_ceiling_for_a_while(n, floor):
+    problem = chain(n) | {"horizon": (0, 10), "x_final": np.zeros(n)}
+    problem["constraints"] = [lqk.PathConstraint(np.eye(n)[0], floor, 2)]
+    solved(problem, 2 * rest_to_rest(n, 2, 3))
+
+
+def test_a_floor_may_meet_the_ceiling_at_one_time():
+    problem = chain(2) | {"horizon": (0, 10), "x_final": [0, 0]}
+    peak = PPoly([[3, -3], [-7, 2]], [0, 3, 10])
+    problem["constraints"] = [lqk.PathConstraint([1, 0], peak, 2)]
+    solved(problem, rest_to_rest(2, 2, 3) + rest_to_rest(2, 2, 7))
+
+
+@pytest.mark.parametrize("upper", [0, None])
+def test_a_rendezvous_may_ride_a_bound_at_zero(upper):
+    # On x = 0 the first input cancels the Coriolis force, and what is left has no bounds.
+    rate, A = 0.00113, np.eye(4, k=2)
+    A[2, 0], A[2, 3], A[3, 2] = 3 * rate**2, 2 * rate, -2 * rate
+    plan = lqk.solve_lq(
+        *(A, np.eye(4, 2, -2)),
+        horizon=(0, 3000),
+        x0=[0, -300, 0, 0],
+        x_final=np.zeros(4),
+        constraints=[lqk.PathConstraint([1, 0, 0, 0], 0, upper)],
+    )
+    k = 2 * rate
+    exact = k**3 * 300**2 / (3000 * k - 2 * np.tanh(1500 * k))
+    assert plan.gap <= 1e-8
+    assert plan.lower_bound <= exact * (1 + 1e-11) <= plan.cost * (1 + 2e-11)
+    x = plan.x(dense_times(plan))[:, 0]
+    assert x.min() >= -300e-12 and (upper is None or x.max() <= 300e-12)
+
+
+@pytest.mark.parametrize("level", [0, 1])
+@pytest.mark.parametrize("k", [0.01, 9])
+def test_one_of_two_coupled_masses_may_be_held_still(level, k):
+    ends = {"horizon": (0, 10), "x0": [0, 0], "x_final": [1, 0]}
+    free = lqk.solve_lq([[0, 1], [-k, 0]], [0, 1], np.diag([k**2, 0]), **ends)
+    plan = lqk.solve_lq(
+        *([[0, 1, 0, 0], [-k, 0, k, 0], [0, 0, 0, 1], [k, 0, -k, 0]], np.eye(4)[:, 1::2]),
+        horizon=(0, 10),
+        x0=[level, 0, level, 0],
+        x_final=[level, 0, level + 1, 0],
+        constraints=[lqk.PathConstraint([1, 0, 0, 0], level, level)],
+    )
+    assert_allclose([plan.lower_bound, plan.cost], free.cost, rtol=1e-8)
+    assert_allclose(plan.x(dense_times(plan))[:, 0], level, atol=2e-12, rtol=0)
+
+
+def out_of_reach(weight):
+    problem = chain(3) | {"horizon": (0, 100), "reference": [3000, 0, 0], "Sigma_T": weight}
+    return problem | {"constraints": [lqk.PathConstraint(np.eye(3)[1:], [0, -1], [20, 1])]}
+
+
+@pytest.mark.parametrize("weight", [1e4, pytest.param(1e6, marks=pytest.mark.slow)])
+def test_a_heavy_weight_on_a_target_out_of_reach_needs_few_knots(weight):
+    # With free jerk, the plan ends 1,200 short at all but full speed.
+    plan = solved(out_of_reach(weight))
+    assert_allclose(plan.cost / weight, 1200**2 + 20**2, rtol=5e-6)
+    assert len(plan.knots) < 3000
+
+
 @pytest.mark.parametrize("duration", [20, 900])
 def test_bounds_alone_hold_an_unstable_plant(duration):
     # The cheapest way to stay inside is to mirror the pole, and leave only at the very end.

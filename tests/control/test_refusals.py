@@ -40,6 +40,11 @@ TWINS = {"A": -np.eye(2), "B": [1, 1]}
         (STUCK | {"x_final": [0, 0]}, ["x_final (row 1)"], 3),
         (TWINS | {"x_final": [0, 0]}, ["x_final"], 3),
         (STUCK | {"constraints": [PathConstraint([0, 1], lower=0.5)]}, ["constraints[0]"], 3),
+        (
+            {"x0": [0, 0], "x_final": [0.1, 0], "constraints": [PathConstraint([1, 0], 0, 0)]},
+            ["x_final", "constraints[0]"],
+            3,
+        ),
         ({"B": [0, 0], "x_final": [0, 0]}, ["x_final"], 3),
         (
             {"constraints": [PathConstraint([1, 0], lambda t: 2 * (t > 2.6) - 1, 0.5)]},
@@ -66,6 +71,33 @@ def test_an_impossible_request_names_the_constraint_and_the_time(change, names, 
 def test_a_request_that_is_barely_possible_is_solved():
     plan = lqk.solve_lq(**DOUBLE, constraints=[SPEED], x_final=[1.499, 0])
     assert_allclose(plan.x(3), [1.499, 0], atol=1e-12)
+
+
+def test_a_hold_that_is_not_foreseen_still_gets_a_bracket_and_a_remedy():
+    # It cannot brake, so it must coast from t = 3 to 7.
+    stops = [Waypoint(3, np.eye(2, 3), 1), Waypoint(7, [1, 0, 0], 5)]
+    problem = {"A": np.eye(3, k=1), "B": [0, 0, 1], "horizon": (0, 10), "x0": [0, 0, 0]}
+    with pytest.warns(RuntimeWarning, match="gap"):
+        plan = lqk.solve_lq(**problem, waypoints=stops, constraints=[PathConstraint([0, 0, 1], 0)])
+    eased = lqk.solve_lq(**problem, waypoints=stops, constraints=[PathConstraint([0, 0, 1], -1e-6)])
+    assert plan.gap < 0.01 and eased.gap <= 1e-8
+    assert_allclose(eased.cost, plan.cost, rtol=0.01)
+
+
+def test_a_mesh_that_refinement_fills_gives_a_wider_gap(monkeypatch):
+    problem = DOUBLE | {"x_final": [0, -1], "constraints": [PathConstraint([1, 0], upper=0.1234)]}
+    monkeypatch.setattr("lqk.linear.control.features.most_pieces", lambda entries: 10)
+    with pytest.warns(RuntimeWarning, match="gap"):
+        plan = lqk.solve_lq(**problem)
+    assert plan.lower_bound <= 8 / (9 * 0.1234) <= plan.cost
+
+
+def test_a_mesh_that_is_full_before_any_plan_is_found_blames_refinement(monkeypatch):
+    monkeypatch.setattr("lqk.linear.control.features.most_pieces", lambda entries: 10)
+    problem = DOUBLE | {"x_final": [1.499, 0]}
+    with pytest.raises(InputError, match="refining the 8 pieces"):
+        lqk.solve_lq(**problem, constraints=[SPEED])
+    assert lqk.solve_lq(**problem, constraints=[PathConstraint([0, 1], -3, 3)]).gap <= 1e-8
 
 
 def test_a_waypoint_that_the_plant_meets_by_itself_is_not_refused():
