@@ -259,6 +259,7 @@ def test_a_train_waits_between_two_waypoints_at_one_place(origin, n, cruise):
     problem["waypoints"] = [*stops, lqk.Waypoint(100, np.eye(n), last)]
     plan = solved(problem | {"constraints": [lqk.PathConstraint(speed, lower=cruise)]})
     assert_allclose(plan.cost, rest_to_rest(n, 100, 20.3) + rest_to_rest(n, 500, 59.9), rtol=1e-8)
+    assert_allclose(plan.active[0][3:], [20.3, 40.1], atol=0.1)
 
 
 def test_a_far_origin_changes_no_cost():
@@ -303,6 +304,7 @@ def test_a_rendezvous_may_ride_a_bound_at_zero(upper):
     assert plan.gap <= 1e-8
     assert plan.lower_bound <= exact * (1 + 1e-11) <= plan.cost * (1 + 2e-11)
     x = plan.x(dense_times(plan))[:, 0]
+    assert_allclose([arc[3:] for arc in plan.active], [(0, 3000)] * (1 + (upper == 0)), atol=100)
     assert x.min() >= -300e-12 and (upper is None or x.max() <= 300e-12)
 
 

@@ -95,7 +95,7 @@ class Bracket:
             self.spare = value - shortfall, cells, lower
         self._learn(lower, value, estimate)
         self.contacts = partial(
-            contacts, self.problem, cells.knots, lower.multipliers, lower.excess, value, self.tol
+            contacts, self.features, cells.knots, lower.multipliers, lower.excess, value, self.tol
         )
 
         ready = estimate <= 2 * goal or stalled or self.full or self.record is not None

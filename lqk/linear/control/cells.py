@@ -60,10 +60,11 @@ class Cells:
         self._weight, self._inverse, self.sides, self._sides = features.data(at)
         self.zeros = np.zeros((len(self.widths), self.sides.shape[-2]))
         self.pinched: Mask | None = None
-        if features.pinches:
-            self.pinched = np.zeros(self.zeros.shape, bool)
-            for side, start, end, _ in features.pinches:
-                self.pinched[(start <= knots[:-1]) & (knots[1:] <= end), side] = True
+        for hold in features.holds:
+            if hold.pinched:
+                if self.pinched is None:
+                    self.pinched = np.zeros(self.zeros.shape, bool)
+                self.pinched[hold.cells(knots), hold.side] = True
         self.program = Program(boundary, knots)
         self._stored = features.fill(self.program, self.widths, at, self._weight)
         self.program.finish()

@@ -10,7 +10,7 @@ import numpy as np
 from lqk.checks import Array
 
 from . import polynomials as poly
-from .problem import Problem
+from .features import Features
 
 
 class Contact(NamedTuple):
@@ -28,15 +28,21 @@ class Contact(NamedTuple):
 
 
 def contacts(
-    problem: Problem, knots: Array, multipliers: Array, excess: Array, cost: float, tol: float
+    features: Features, knots: Array, multipliers: Array, excess: Array, cost: float, tol: float
 ) -> tuple[Contact, ...]:
     """Find the runs of the necessary test's rows that have no slack, and carry a multiplier."""
+    problem = features.problem
     # Each density stands for a share of its cell.
     shares = np.linspace(0, 1, poly.DENSITY_DEGREE + 2)
     spans = np.array([np.r_[0, shares], np.r_[shares, 1]])[:, None]
     times = problem.start + knots[:-1, None] + np.diff(knots)[:, None] * spans
     starts, ends = times.reshape(2, -1)
     slacks = -poly.averages(excess, poly.NECESSARY.matrix)
+    multipliers = multipliers.copy()
+    for hold in features.holds:  # The conditions at its ends may bear all of its force.
+        cells, force = hold.cells(knots), max(multipliers[:, hold.side].sum(), math.sqrt(abs(cost)))
+        widths = np.diff(knots)[cells, None]
+        slacks[cells, hold.side], multipliers[cells, hold.side] = 0, force * widths / widths.sum()
     owners = [limit.constraint for limit in problem.limits for _ in limit.rows]
     found: list[Contact] = []
     for side, (owner, label) in enumerate(zip(owners, problem.side_labels, strict=True)):

@@ -54,7 +54,7 @@ class Features:
         entries = width * max(max(problem.n + problem.m, len(problem.side_labels)) * NODES, width)
         check_size(max(len(knots), TERMS), entries, "to follow the plant and its bounds")
         self.most_knots = most_pieces(entries)
-        self.points, self.pinches = implied(problem, knots)
+        self.points, self.holds = implied(problem, knots)
         self.shape = (width, problem.n + problem.m, NODES)
         self._constants: Data | None = None
         self._plant: Array | None = None

@@ -19,6 +19,7 @@ import numpy as np
 from lqk.checks import Array, InputError
 
 from .problem import Condition, Points, Problem
+from .rows import Mask
 
 Pins = dict[float, list[list[float]]]  # the rows that are known to vanish, by time
 Bounded = dict[tuple[float, ...], list[tuple[int, float, float]]]  # side, multiple and offset
@@ -33,10 +34,14 @@ class Hold(NamedTuple):
     start: float
     end: float
     row: Array | None  # None if the bound moves
+    pinched: bool = True  # whether it is an opposite side that holds the plan there
+
+    def cells(self, knots: Array) -> Mask:
+        return (self.start <= knots[:-1]) & (knots[1:] <= self.end)
 
 
 def implied(problem: Problem, knots: Array) -> tuple[Points, list[Hold]]:
-    """Return the waypoints with what the bounds imply, and the holds between equal bounds.
+    """Return the waypoints with what the bounds imply, and the holds.
 
     `knots` include every break in the data.
     """
@@ -53,13 +58,12 @@ def implied(problem: Problem, knots: Array) -> tuple[Points, list[Hold]]:
     for side, (*row, offset) in enumerate(problem.sides(problem.probes[0, ...]).tolist()):
         direction, size = _direction(row)
         bounded.setdefault(direction, []).append((side, size, offset))
-    pinches = list(_pinches(problem, knots, bounded))
     conditions = problem.points.conditions.copy()
-    holds = [*pinches, *_dwells(problem, knots, bounded, conditions)]
+    holds = [*_pinches(problem, knots, bounded), *_dwells(problem, knots, bounded, conditions)]
     conditions += [condition for hold in holds for condition in _ends(problem, hold, pins)]
     conditions += _touches(problem, pins)
     changed = holds or len(conditions) > len(problem.points.conditions)
-    return Points(problem, conditions) if changed else problem.points, pinches
+    return Points(problem, conditions) if changed else problem.points, holds
 
 
 def _touches(problem: Problem, pins: Pins) -> Iterator[Condition]:
@@ -142,7 +146,7 @@ def _dwells(
                 if travel or late != early:
                     second[2] = late = early + travel - math.copysign(rounding, size * speed)
                     conditions[k] = conditions[k]._replace(row=[*quantity, -late])
-                yield Hold(side, start, end, held)
+                yield Hold(side, start, end, held, pinched=False)
 
 
 def _direction(row: list[float]) -> tuple[tuple[float, ...], float]:
