@@ -34,3 +34,45 @@ def test_the_flow_and_the_kernel_match_short_exact_steps(plant, sensed, varies):
         Sigma = riccati(F.T, 10 * H.T @ H, G @ G.T, 0 * F, 100 - t)
         assert_allclose(found, Pi, atol=1e-11)
         assert_allclose(kernel(t, t), np.linalg.solve(one + Pi @ Sigma, Pi), atol=1e-11)
+
+
+def tanks(n):
+    return np.eye(n, k=-1) - np.eye(n), np.eye(n, 1)
+
+
+@pytest.mark.parametrize(
+    ("plant", "sensed", "prior", "T"),
+    [
+        (tanks(8), 3, np.eye, 0.1),
+        (tanks(12), 3, np.eye, 1),
+        (tanks(20), 3, np.eye, 5),
+        (tanks(20), 10, lambda n: np.zeros((n, n)), 0.1),
+        (rod(20), -1, lambda n: np.ones((n, n)), 1),
+        (rod(30), -1, lambda n: np.ones((n, n)), 0.01),
+        (masses(50), 49, np.eye, 10),
+    ],
+)
+def test_states_that_are_hardly_seen_or_moved_do_not_spoil_the_rest(plant, sensed, prior, T):
+    (F, G), one = plant, np.eye(len(plant[0]))
+    H, times = one[[sensed]], T * np.array([0, 0.01, 0.5, 1])
+    system = lqk.LinearSystem(F, G, H, R=0.01, Pi0=prior(len(F)))
+    Pi = np.array([riccati(F, G @ G.T, 100 * H.T @ H, system.Pi0, t) for t in times])
+    Sigma = np.array([riccati(F.T, 100 * H.T @ H, G @ G.T, 0 * F, T - t) for t in times])
+    for kernel, own, other in (lqk.TrajectoryKernel, Pi, Sigma), (lqk.InformationKernel, Sigma, Pi):
+        expected = np.linalg.solve(one + own @ other, own)
+        found = kernel(system, (0, T)).diagonal(times)
+        assert_allclose(found, expected, atol=1e-10 * abs(expected).max())
+
+
+def test_a_kernel_that_float64_cannot_hold_is_refused_and_never_wrong():
+    F, G, half = np.eye(30, k=-1), np.eye(30, 1), np.diag(np.arange(30) < 15) * 1.0
+    for T in np.geomspace(0.01, 0.1, 8):
+        system, times = lqk.LinearSystem(F, G, G.T, R=0.1, Pi0=half), T * np.array([0, 0.01, 0.3])
+        try:
+            found = lqk.InformationKernel(system, (0, T), half).diagonal(times)
+        except lqk.InputError:
+            continue
+        for t, block in zip(times, found, strict=True):
+            Pi = riccati(F, G @ G.T, 10 * G @ G.T, half, t)
+            Sigma = riccati(F.T, 10 * G @ G.T, G @ G.T, half, T - t)
+            assert_allclose(block, np.linalg.solve(np.eye(30) + Sigma @ Pi, Sigma), atol=1e-8)

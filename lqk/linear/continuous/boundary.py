@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
-from lqk.checks import Array
+from lqk.checks import Array, InputError
 
 from .frames import inverse_of, turn
 from .green import ILL_CONDITIONED, Green, bounded_steps, dual, singular
@@ -90,7 +91,7 @@ class BoundaryProblem:
         base = self.base
         if self.followed is not None:  # The coordinates are only known by sweeping from the end.
             nodes, steps = bounded_steps(self.hamiltonian, np.union1d(base.nodes, times))
-            return self._whole(nodes, steps, self._ends)
+            return self._symmetric(self._whole(nodes, steps, self._ends))
         first = np.searchsorted(base.nodes, times.min(), "right") - 1
         last = np.searchsorted(base.nodes, times.max())
         nodes = np.union1d(base.nodes[first : last + 1], times)
@@ -98,7 +99,23 @@ class BoundaryProblem:
         green = Green(nodes, steps, base.left.bases[first], base.right.bases[last], self._scales)
         if self.frame is not None:
             green.turn_back(self.frame)
+        return self._symmetric(green)
+
+    def _symmetric(self, green: Green) -> Green:
+        """Return it, unless a kernel is far from symmetric, as it is when the scales misled."""
+        with np.errstate(all="ignore"):
+            forms = green.forms()
+            sizes = np.maximum(abs(forms).max(axis=(0, 2, 3)), self._form_sizes)
+            if (abs(forms - forms.mT).max(axis=(0, 2, 3)) > 1e-3 * sizes).any():
+                raise InputError(
+                    "the system is too ill-conditioned at these times: some variances are too "
+                    "small for float64 beside the rest. Give Pi0 and Sigma_T full rank"
+                )
         return green
+
+    @cached_property
+    def _form_sizes(self) -> Array:
+        return abs(self.base.forms()).max(axis=(0, 2, 3))
 
     def _posed(self, steps: Steps, ends: Sequence[End]) -> tuple[Steps, Array, Array, Array | None]:
         """Return the steps and both ends' bases for the sweeps, and the moving frames if any."""
@@ -134,13 +151,21 @@ class BoundaryProblem:
         )
         largest = gramians.max(axis=0)
         better = np.sqrt(_usable(1 / largest, _usable(largest[::-1], 1.0)))
+        # Far along a chain a step's Gramians are next to nothing, and say nothing of the kernels.
+        most = np.stack([end.filled().diagonal() for end in self._ends]) + gramians.sum(0)[::-1]
+        most[np.stack([end.infinite for end in self._ends])] = np.inf
+        better = np.minimum(better, _usable(1e3 * np.sqrt(most), better))
         for _ in range(24):
             self._scales = np.exp2(np.rint(np.log2(better)))
             self.base = base = Green(nodes, steps, left, right, self._scales)
             own = _variances(base)
             sizes = own.max(axis=0).reshape(2, n)
             self.finite = bool(np.isfinite(sizes).all())
-            better = _usable(10 * np.sqrt(sizes), better) if self.finite else 1e8 * better
+            wanted = 10 * np.sqrt(np.maximum(sizes, self._negligible(sizes, 1e-28)))
+            # Where a kernel is zero, its scale must not swamp the states that follow from there.
+            least = wanted.min(axis=1, keepdims=True, where=sizes > 0, initial=np.inf)
+            wanted = np.where(sizes > 0, wanted, np.minimum(1e-15 / wanted[::-1], 1e-8 * least))
+            better = _usable(wanted, better) if self.finite else 1e8 * better
             if (np.abs(np.log10(better / self._scales)) < 1).all():
                 break
         # Rounding a Gramian by eps moves its kernel by eps times their product.
@@ -166,7 +191,16 @@ class BoundaryProblem:
         ends = [End(rounded(end.matrix), end.infinite) for end in self._ends]
         other = self._whole(self.base.nodes, Steps(*map(rounded, self._steps)), ends)
         own = _variances(self.base)
-        return float((np.abs(_variances(other) - own) / (own.max(axis=0) + 1e-300)).max())
+        sizes = own.max(axis=0) + self._negligible(own.max(axis=0).reshape(2, -1), 1e-16).ravel()
+        return float((np.abs(_variances(other) - own) / (sizes + 1e-300)).max())
+
+    def _negligible(self, sizes: Array, product: float) -> Array:
+        """Return the sizes at which each kernel makes this `product` with the other.
+
+        They are zero unless an end keeps the other from being small too.
+        """
+        kept = np.stack([end.filled().diagonal() > 0 for end in self._ends])
+        return _usable(product * kept / sizes, 0.0)[::-1]
 
 
 def _variances(green: Green) -> Array:

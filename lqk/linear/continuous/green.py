@@ -132,6 +132,12 @@ class Green:
         blocks = self.outputs[:, part] @ self.inputs[:, :, part]
         return 0.5 * (blocks + blocks.mT)
 
+    def forms(self) -> Array:
+        """Return each node's K and Λ between two fixed vectors, as (nodes, 2, 2, 2)."""
+        probes = np.kron(np.eye(2), np.cos(np.outer(np.arange(1, self.n + 1), [2.4, 0.7])))
+        both = (probes.T @ self.outputs) @ (self.inputs @ probes)
+        return np.stack([both[:, :2, :2], both[:, 2:, 2:]], axis=1)
+
     def turn_back(self, frames: Array) -> None:
         """Express in terms of x what was found for the state ``frames @ x``, one or one a node."""
         inverses = inverse_of(frames)
