@@ -11,6 +11,8 @@ from numpy.typing import ArrayLike, NDArray
 from lqk import checks
 from lqk.checks import Array, InputError
 
+from .gramian import gramian
+
 Matrix = ArrayLike | Callable[[float], ArrayLike]
 MAX_STATES = 500
 _ROUNDING = 1e-10  # what a covariance scaled to unit diagonal may lack in symmetry or sign
@@ -261,12 +263,12 @@ class _Part:
         return stack[:, None, None] * np.eye(self.sizes[axis])
 
     def _stationary(self) -> Array:
-        from scipy.linalg import lapack, solve_continuous_lyapunov
+        from scipy.linalg import lapack
 
         if not self.functions.keys().isdisjoint("FGQ"):
             raise InputError("Pi0='stationary' needs constant F, G and Q; give Pi0 as a matrix")
         F, _, _, scale, _ = lapack.dgebal(self.constants["F"][0], scale=True)  # better units
-        growth = np.linalg.eigvals(F).real.max()
+        growth = (poles := np.linalg.eigvals(F)).real.max()
         if growth >= -4 * np.finfo(float).eps * abs(F).sum(axis=0).max():
             raise InputError(
                 f"Pi0='stationary' needs a stable F, but F has an eigenvalue of real part "
@@ -274,11 +276,18 @@ class _Part:
             )
         units = np.outer(scale, scale)
         W = self.evaluate("GQG", np.zeros(1))[0]
-        cov = units * solve_continuous_lyapunov(F, -W / units)
+        step, cov = 2 / abs(poles).min() ** 0.5 / abs(poles).max() ** 0.5, np.zeros_like(F)
+        for _ in range(3):  # Later rounds restore the digits that slow or light damping costs.
+            change, terms = F.astype(np.longdouble) @ cov, abs(F) @ abs(cov)
+            residual = (change + change.T + W / units).astype(float)
+            if (abs(residual) <= 2e-15 * (terms + terms.T)).all():
+                break
+            cov += gramian(F, residual, step)
+            cov = (cov + cov.T) / 2
         reached = W.diagonal() > 0  # a state that no noise reaches gets zero, and not rounding
         for _ in range(len(F) - 1):
             reached = reached | (F != 0) @ reached
-        return np.asarray((cov + cov.T) / 2 * np.outer(reached, reached))
+        return np.asarray(units * cov * np.outer(reached, reached))
 
     def _checked(self, name: str, stack: Array, times: Array | None = None) -> Array:
         """Return a stack of matrices, or of numbers that stand for multiples of the identity."""

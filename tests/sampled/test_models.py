@@ -140,3 +140,14 @@ def test_the_fit_names_a_bad_argument(change, message):
     arguments = {"start": {"q": 1}, "times": [0, 1], "y": [0, 1], **change}
     with pytest.raises(lqk.InputError, match=message):
         fit(lambda q: (random_walk(q), 1), **arguments)
+
+
+def test_a_stationary_prior_keeps_variances_far_below_the_largest():
+    n = 20  # A pipe whose flow carries the noise away from its upper half.
+    F = np.eye(n, k=1) + 11 * np.eye(n, k=-1) - 12 * np.eye(n)
+    system = lqk.LinearSystem(F, np.eye(n, 1, -10), np.eye(n)[[-1]], Pi0="stationary")
+    P, noise = system.Pi0, np.diag(np.arange(n) == 10)
+    assert 0 < P[0, 0] < 1e-20 * P.max()
+    assert (abs(F @ P + P @ F.T + noise) < 1e-13 * (abs(F) @ P + P @ abs(F).T)).all()
+    unseen = lqk.smooth(system, [0.0], [np.nan], 1.0)
+    np.testing.assert_allclose(unseen.cov[0].diagonal(), P.diagonal(), rtol=1e-9)

@@ -15,6 +15,7 @@ from scipy.linalg.lapack import dgeev
 
 from lqk import checks
 from lqk.checks import Array, InputError
+from lqk.linear.gramian import gramian
 
 from . import shapes, units
 from .schedule import NO_BOUND, Given, Schedule
@@ -255,8 +256,9 @@ class Problem:
         # Within the fastest mode's time, the inputs hardly stir the states that are far from them.
         noise = (B @ np.linalg.solve(R, B.mT)).mean(axis=0) + root @ root.T / self.duration
         tamed = A.reshape(-1, self.n, self.n).mean(axis=0) - max(self.poles[0], 0) * np.eye(self.n)
-        late = units.gramian_deviations(tamed, noise, self.duration, span)
-        return np.fmax(early, late * (early > 0))
+        doublings = math.ceil(math.log2(self.duration / span))
+        late = gramian(tamed, noise, self.duration / 2**doublings, doublings).diagonal()
+        return np.fmax(early, np.sqrt(abs(late)) * (early > 0))
 
     @cached_property
     def state_scales(self) -> Array:

@@ -151,7 +151,9 @@ def solve_lq(
             raise InputError("the cost has no minimum: with Pi0='diffuse' it falls without end")
         warnings.warn(
             f"rounding error keeps the gap at {plan.gap:.1e}, above tol; the plan is feasible, "
-            "and its lower bound holds",
+            "and its lower bound holds"
+            + ". If the bounds leave no room, widen them"
+            * bool(problem.side_labels),
             RuntimeWarning,
             stacklevel=2,
         )

@@ -41,18 +41,6 @@ def reach(A: Array, B: Array, R: Array, start_root: Array, span: float) -> Array
     return total
 
 
-def gramian_deviations(A: Array, noise: Array, duration: float, span: float) -> Array:
-    """Return roughly the roots of the Gramian's diagonal, by doubling Tustin's step over a span."""
-    doublings, one = math.ceil(math.log2(duration / span)), np.eye(len(A))
-    step = duration / 2**doublings
-    inverse = np.linalg.inv(one - step / 2 * A)
-    transition, gramian = 2 * inverse - one, step * inverse @ noise @ inverse.T
-    for _ in range(doublings):
-        gramian += transition @ gramian @ transition.T
-        transition = transition @ transition
-    return np.sqrt(abs(gramian.diagonal()))
-
-
 @compiled
 def scales(rows: Array, reach: Array) -> Array:
     """Return each row's reach, as a column. One that nothing moves is measured by its length."""
