@@ -34,7 +34,7 @@ class FeatureKernel(Kernel):
     def exact_basis(self, points: Array) -> Basis:
         return FeatureBasis(self, dimension(points), self.features(points[:1]).shape[1])
 
-    dense_basis = exact_basis
+    _dense_basis = exact_basis
 
 
 @dataclass(frozen=True, eq=False)

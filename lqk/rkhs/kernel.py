@@ -57,7 +57,7 @@ class Kernel(ABC):
         """A basis that holds the sections at `points`, and grows to hold any others."""
         return PivotedBasis.spanning(self, points)
 
-    def dense_basis(self, points: Array) -> Basis:
+    def _dense_basis(self, points: Array) -> Basis:
         """The same, with a design matrix that is held in full."""
         return PivotedBasis.spanning(self, points)
 
@@ -166,7 +166,7 @@ class Sum(Kernel):
         sizes = [term.diagonal(sample).max() for term in self.terms]
         if not 0 < min(sizes) < DWARFED * max(sizes):
             return super().exact_basis(points)
-        return TermsBasis(self, tuple(term.dense_basis(points) for term in self.terms))
+        return TermsBasis(self, tuple(term._dense_basis(points) for term in self.terms))
 
     @property
     def terms(self) -> list[Kernel]:
