@@ -189,15 +189,15 @@ class Problem:
             )
         return inside
 
-    def sides(self, times: Array) -> Array:
+    def sides(self, times: Array | float) -> Array:
         """Return the path bounds as rows with ``row @ (x, 1) <= 0``, of shape (..., sides, n + 1).
 
         They are scaled to unit reach. The leading axes are those of `times`, and are left out if
         no bound varies.
         """
-        if not self._sides_vary:
+        if not self.sides_vary:
             return self._constant_sides
-        return self._sides(times, times.shape) / self.side_scales[:, None]
+        return self._sides(np.asarray(times), np.shape(times)) / self.side_scales[:, None]
 
     @cached_property
     def _constant_sides(self) -> Array:
@@ -352,7 +352,7 @@ class Problem:
                     ]
                     self.limits.append(Limit(index, C, bound, sign, rows))
                     self.side_labels += [Label(name, row, side) for row in rows]
-        self._sides_vary = any(limit.C.varies or limit.bound.varies for limit in self.limits)
+        self.sides_vary = any(limit.C.varies or limit.bound.varies for limit in self.limits)
         checks.count("the number of path bounds", len(self.side_labels), least=0, most=MAX_ROWS)
 
 

@@ -230,16 +230,15 @@ def _origin(problem: Problem) -> Array | None:
     """
     if problem.A.varies or not problem.points.conditions:
         return None
-    origin, rows = np.zeros(problem.n), [list(point.row) for point in problem.points.conditions]
+    origin = [0.0] * problem.n
     for i, column in enumerate(problem.A.first.T.tolist()):
         if not any(column):
-            values = [
-                -row[-1] / row[i] for row in rows if row[i] and not any(row[:i] + row[i + 1 : -1])
-            ]
-            values += [problem.x0[i]] * (not problem.start_root.size)
+            rows = [list(point.row) for point in problem.points.conditions if point.row[i]]
+            values = [-row[-1] / row[i] for row in rows if not any(row[:i] + row[i + 1 : -1])]
+            values += [problem.x0.item(i)] * (not problem.start_root.size)
             if len(values) > 1 and max(values) - min(values) < abs(values[0]):
                 origin[i] = values[0]
-    return origin if np.count_nonzero(origin) else None
+    return np.array(origin) if any(origin) else None
 
 
 def most_pieces(entries_each: int) -> int:

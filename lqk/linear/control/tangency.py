@@ -11,7 +11,8 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import pairwise, permutations, product
+from itertools import compress, pairwise, permutations, product
+from operator import mul
 from typing import NamedTuple
 
 import numpy as np
@@ -51,11 +52,12 @@ def implied(problem: Problem, knots: Array) -> tuple[Points, list[Hold]]:
     for time, row in zip(problem.points.times.tolist(), problem.points.rows.tolist(), strict=True):
         pins[time].append(row)
     if not problem.start_root.size:
+        zeros = [0.0] * n
         pins[0.0] = [
-            [float(i == j) for j in range(n)] + [-x] for i, x in enumerate(problem.x0.tolist())
+            [*zeros[:i], 1.0, *zeros[i + 1 :], -x] for i, x in enumerate(problem.x0.tolist())
         ]
     bounded: Bounded = {}
-    for side, (*row, offset) in enumerate(problem.sides(problem.probes[0, ...]).tolist()):
+    for side, (*row, offset) in enumerate(problem.sides(problem.probes[0]).tolist()):
         direction, size = _direction(row)
         bounded.setdefault(direction, []).append((side, size, offset))
     conditions = problem.points.conditions.copy()
@@ -69,7 +71,7 @@ def implied(problem: Problem, knots: Array) -> tuple[Points, list[Hold]]:
 def _touches(problem: Problem, pins: Pins) -> Iterator[Condition]:
     """Yield conditions on the derivatives of each bounded quantity that is pinned to its bound."""
     for time, given in pins.items():
-        sides = problem.sides(np.array(problem.start + time))
+        sides = problem.sides(problem.start + time)
         if not _may_vanish(sides.tolist(), given):
             continue
         pinned, units = np.array(given), _units(problem)
@@ -86,8 +88,7 @@ def _pinches(problem: Problem, knots: Array, bounded: Bounded) -> Iterator[Hold]
 
     Refuse one that moves, unless the inputs act directly: its cost hangs on its last digits.
     """
-    moving = any(limit.C.varies or limit.bound.varies for limit in problem.limits)
-    facing = defaultdict(list)
+    moving, facing = problem.sides_vary, defaultdict(list)
     for group in bounded.values():
         for (side, size, level), (other, opposite, beyond) in permutations(group, 2):
             if size * opposite < 0 and (moving or abs(level + beyond) <= ROUNDING * abs(level)):
@@ -134,8 +135,8 @@ def _dwells(
             values.append([0.0, -1, float(problem.x0.dot(quantity))])
         for (side, size, _), (first, second) in product(bounded[rate], pairwise(sorted(values))):
             (start, _, early), (end, k, late) = first, second
-            held = problem.sides(np.array(problem.start + 0.5 * (start + end)))[side]
-            travel = -float(held[-1]) * speed / size * (end - start)
+            held = problem.sides(problem.start + 0.5 * (start + end))[side]
+            travel = -held.item(-1) * speed / size * (end - start)
             rounding = ROUNDING * (abs(early) + abs(travel))
             if start == end or abs(late - early - travel) > 2 * rounding:
                 continue
@@ -179,11 +180,15 @@ def _may_vanish(rows: list[list[float]], pinned: list[list[float]]) -> bool:
     """A quick test that spares the exact one, if each pinned row fixes one state."""
     state = [math.nan] * (len(pinned[0]) - 1) + [1.0]
     for *row, offset in pinned:
-        if len(used := [i for i, entry in enumerate(row) if entry]) != 1:
+        if row.count(0) != len(row) - 1:
             return True
-        state[used[0]] = -offset / row[used[0]]
-    excesses = ([entry * x for entry, x in zip(row, state, strict=True) if entry] for row in rows)
-    return any(abs(sum(terms)) <= 1e-9 * sum(map(abs, terms)) for terms in excesses)
+        entry = sum(row)
+        state[row.index(entry)] = -offset / entry
+    for row in rows:
+        terms = list(compress(map(mul, row, state), row))
+        if abs(sum(terms)) <= 1e-9 * sum(map(abs, terms)):
+            return True
+    return False
 
 
 def _derivatives(problem: Problem, around: Array, row: Array) -> Iterator[Array]:
