@@ -155,3 +155,38 @@ def test_a_convex_loss_on_a_diffuse_start_gives_the_smoothing_spline_with_its_bo
         convex=True,
     )
     assert [plan.lower_bound, plan.cost] == pytest.approx([weights[:7] @ y] * 2, rel=1e-8)
+
+
+@pytest.mark.parametrize("seed", [3, 16, 83])
+def test_the_search_leaves_a_bound_that_the_minimum_is_not_on(seed):
+    rng = np.random.default_rng(seed)
+    y = rng.uniform(-1.2, 1.2, rng.integers(1, 5))
+    weight, R, speed = 10 ** rng.uniform(0, 2), 10 ** rng.uniform(-2, 0), rng.uniform()
+    problem = DOUBLE | {"R": R, "horizon": (0, 5), "x0": [0, speed]}
+    problem["constraints"] = [lqk.PathConstraint([1, 0], -1, 1)]
+    times = np.linspace(0, 5, len(y) + 1)[1:]
+
+    def through(z):
+        points = [lqk.Waypoint(t, [1, 0], value) for t, value in zip(times, z, strict=True)]
+        return lqk.solve_lq(**problem, waypoints=points).cost + weight * ((z - y) ** 2).sum()
+
+    plan = lqk.solve_lq(
+        **problem, loss=lambda x: weight * ((x[:, 0] - y) ** 2).sum(), loss_times=times, convex=True
+    )
+    assert plan.gap <= 1e-8 and plan.cost <= through(y.clip(-0.999, 0.999))
+
+
+@pytest.mark.parametrize("R", [1, 0.01])
+def test_an_exact_fit_from_a_diffuse_start_costs_nothing(R):
+    plan = lqk.solve_lq(
+        DOUBLE["A"],
+        DOUBLE["B"],
+        R=R,
+        horizon=(0, 5),
+        Pi0="diffuse",
+        loss=lambda x: ((x[:, 0] - [1, 2, 3, 4]) ** 2).sum(),
+        loss_times=np.linspace(0, 5, 4),
+        convex=True,
+    )
+    assert abs(plan.cost) < 1e-15
+    assert_allclose(plan.x(0), [1, 0.6], rtol=1e-7)

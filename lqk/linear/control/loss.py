@@ -94,6 +94,25 @@ def minimise_loss(
         cost = solution.cost - prices.of(states) + loss(states)
         return solution._replace(cost=cost), states
 
+    def proximal(small: float) -> tuple[Solution, Array, Prices] | None:
+        """Return a better plan, if the loss's tangent and a price on moving lead to one.
+
+        The Gram matrix knows only the bounds that are active, and not when to leave or meet one.
+        """
+        scale = _scale(best, here := loss(states))
+        slope = loss.gradient(states, reach, scale)
+        for stiffness in 4.0 ** np.arange(-2, 20) * ((slope * reach) ** 2).sum() / scale:
+            weights = stiffness / reach**2
+            trial = Prices(slope - 2 * weights * states, weights)
+            solution, reached = attempt(trial, sharpened(trial))
+            felt = small + 1e-13 * abs(trial.of(states))
+            if solution.cost < best.cost - felt:
+                return solution, reached, trial
+            tangent = here + np.vdot(slope, reached - states)
+            if solution.cost - loss(reached) + tangent > best.cost - felt:
+                break
+        return None
+
     # The loss may be all that holds an unstable plant or a free start. A quadratic price, taken
     # off again, keeps the Gram matrix in range.
     weight = 1e-2 * (problem.unstable or not problem.start_weight)
@@ -103,6 +122,7 @@ def minimise_loss(
     if (swamps := abs(prices.of(states)) / (1e6 * _scale(best, loss(states)))) > 1:
         # Far from the origin, the price's rounding would hide the cost.
         best, states = attempt(prices := holding(weight / swamps), 0.1 * tol)
+    first = _scale(best, loss(states))
     for step in range(STEPS):
         nudge = step == 0 and not loss.convex
         linear, saving, tangent = _reduced_step(loss, best, states, prices, reach, nudge)
@@ -114,7 +134,9 @@ def minimise_loss(
                 best, states, prices = solution, reached, trial
                 break
         if before - best.cost <= small and (saving <= small or halving > 0):
-            break
+            if not (halving and problem.side_labels and (found := proximal(small))):
+                break
+            best, states, prices = found
     else:
         raise InputError(f"no minimum of the loss was found in {STEPS} steps; it must be smooth")
 
@@ -125,6 +147,8 @@ def minimise_loss(
         tether, there = (not problem.start_weight) * 0.01 * tol / reach**2, loss(point)
         prices = Prices(slope - 2 * tether * point, tether)
         bound = solve(prices, sharpened(prices)).bound + there - prices.of(point)
+        if abs(best.cost) < 1e-16 * first and abs(bound) < 1e-10 * first:  # an exact fit
+            bound = best.cost
         if bound > best.cost + 1e-6 * _scale(best, there) + 1e-11 * abs(slope * point).sum():
             raise InputError("convex=True, but the loss falls below one of its tangents")
     return best._replace(bound=min(float(bound), best.cost))

@@ -144,6 +144,10 @@ class Program:
         if (origin := self.boundary.origin) is not None:
             H[:, :, -1] += H[:, :, free:-1] @ origin
             H[:, -1] += origin @ H[:, free:-1]
+            if problem.A.varies:  # It may drive other states between the probes after all.
+                drift = self.F[:, :, free:-1] - np.eye(problem.n)
+                drift[(abs(drift) < 1e-14) & np.eye(problem.n, dtype=bool)] = 0
+                self.F[:, :, -1] += drift @ origin
         if (arrival := problem.arrival) is not None:
             assert problem.target is not None and problem.Sigma_T is not None
             shift = np.eye(H.shape[1])
@@ -228,10 +232,10 @@ def _origin(problem: Problem) -> Array | None:
 
     The dynamics are the same about it, and their rounding error no longer swamps a short move.
     """
-    if problem.A.varies or not problem.points.conditions:
+    if not problem.points.conditions:
         return None
     origin = [0.0] * problem.n
-    for i, column in enumerate(problem.A.first.T.tolist()):
+    for i, column in enumerate(problem.A(problem.probes).reshape(-1, problem.n).T.tolist()):
         if not any(column):
             rows = [list(point.row) for point in problem.points.conditions if point.row[i]]
             values = [-row[-1] / row[i] for row in rows if not any(row[:i] + row[i + 1 : -1])]

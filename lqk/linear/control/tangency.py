@@ -133,12 +133,13 @@ def _dwells(
             continue
         if not problem.start_root.size:
             values.append([0.0, -1, float(problem.x0.dot(quantity))])
-        for (side, size, _), (first, second) in product(bounded[rate], pairwise(sorted(values))):
+        for (side, *_), (first, second) in product(bounded[rate], pairwise(sorted(values))):
             (start, _, early), (end, k, late) = first, second
             held = problem.sides(problem.start + 0.5 * (start + end))[side]
+            along, size = _direction(held[:-1].tolist())
             travel = -held.item(-1) * speed / size * (end - start)
             rounding = ROUNDING * (abs(early) + abs(travel))
-            if start == end or abs(late - early - travel) > 2 * rounding:
+            if start == end or along != rate or abs(late - early - travel) > 2 * rounding:
                 continue
             at, sides = _sampled(problem, knots[(start <= knots) & (knots <= end)])
             changes = problem.A(at[:, 1:]) - problem.A.first, problem.B(at[:, 1:])
@@ -168,7 +169,7 @@ def _ends(problem: Problem, hold: Hold, pins: Pins) -> Iterator[Condition]:
     if hold.row is None:
         return
     for time, other in ((hold.start, hold.end), (hold.end, hold.start)):
-        within = problem.start + np.array([time + 1e-9 * (other - time)])
+        within = problem.start + time + np.array([1e-9, 1e-4]) * (other - time)
         rates = _derivatives(problem, within, hold.row) if time != other else ()
         for row in (hold.row, *rates):
             if not (pins[time] and _is_met(problem, row, np.array(pins[time]), time)):
@@ -194,10 +195,14 @@ def _may_vanish(rows: list[list[float]], pinned: list[list[float]]) -> bool:
 def _derivatives(problem: Problem, around: Array, row: Array) -> Iterator[Array]:
     """Yield the rows of an excess's derivatives, as long as no input enters them."""
     A, B = problem.A(around[:1]).reshape(problem.n, problem.n), problem.B(around)
-    for _ in range(1, 2 if problem.A.varies else problem.n):
+    changes = problem.A(around) - A
+    for _ in range(1, problem.n):
         if (abs(row[:-1] @ B) > 1e-14 * abs(row[:-1]) @ abs(B)).any():
             return
+        varies = (row[:-1] @ changes).any()
         yield (row := np.append(row[:-1] @ A, 0))
+        if varies:  # The next would hold this row's own slope.
+            return
 
 
 def _tangency(
