@@ -133,9 +133,10 @@ class Green:
         return 0.5 * (blocks + blocks.mT)
 
     def forms(self) -> Array:
-        """Return each node's K and Λ between two fixed vectors, as (nodes, 2, 2, 2)."""
+        """Return K and Λ between two fixed vectors at up to 256 nodes, as (nodes, 2, 2, 2)."""
+        some = slice(None, None, len(self.nodes) // 256 + 1)
         probes = np.kron(np.eye(2), np.cos(np.outer(np.arange(1, self.n + 1), [2.4, 0.7])))
-        both = (probes.T @ self.outputs) @ (self.inputs @ probes)
+        both = (probes.T @ self.outputs[some]) @ (self.inputs[some] @ probes)
         return np.stack([both[:, :2, :2], both[:, 2:, 2:]], axis=1)
 
     def turn_back(self, frames: Array) -> None:
