@@ -18,7 +18,7 @@ from lqk.checks import Array
 from . import polynomials as poly
 from .interior import KNOT, ROW
 from .lanes import LANES, fma, lane_sum, load, short_loops, spread, store
-from .rows import ONE, TWO, ZERO, Index, Mask, combine, compiled, inlined, internal
+from .rows import ONE, TWO, ZERO, Index, Mask, combine, compiled, inlined, padded
 
 Matrix = tuple[Array, bool]  # the entries, and whether it is diagonal
 Stored = tuple[Array, int, Index, Array]  # `features`, `each`, `slots` and the cells' widths
@@ -211,22 +211,11 @@ def savings(
     return result, total
 
 
-@internal
+@inlined
 def _side_of(
-    sides: Array,
-    k: int,
-    s: int,
-    values: Array,
-    first: int,
-    count: int,
-    offset: bool,
-    test: Array,
-    out: Array,
+    sides: Array, k: int, s: int, values: Array, first: int, count: int, offset: bool, out: Array
 ) -> None:
-    """Set out[1] to a side's terms in `count` states from values[first] on, and in its `offset`.
-
-    out[2] gets the `test` of that less its first value, so that constants pass with no rounding.
-    """
+    """Set out[1] to a side's terms in `count` states from values[first] on, and in its `offset`."""
     short_loops()
     cell, n, side = np.uint64(min(k, len(sides) - 1)), sides.shape[3] - 1, np.uint64(s)
     if sides.shape[1] == 1:
@@ -245,9 +234,6 @@ def _side_of(
             out[1, a] = offset * sides[cell, a, side, np.uint64(n)]
             for i in range(np.uint64(count)):
                 out[1, a] += sides[cell, a, side, i] * values[np.uint64(first) + i, a]
-    for column in range(0, NODES, LANES):
-        store(out, 0, column, fma(spread(-1.0), spread(out[1, 0]), load(out, 1, column)))
-    combine(out, None, TWO, out, ZERO, ZERO, test, ZERO, np.int64(NODES))
 
 
 @compiled
@@ -273,22 +259,34 @@ def tested(
     for k in range(len(near)):
         for s in range(near.shape[1]):
             count += tests * near[k, s]
-    table, values = np.empty((count, ROW + width)), np.empty((3, NODES))
+    table, values = np.empty((count, ROW + width)), np.empty((2, NODES))
+    # A row for each node holds the change from the first, so constants pass with no rounding.
+    changes, shares = padded(np.empty((0, width)), NODES + ONE), np.empty((tests, NODES))
+    for j in range(tests):
+        for a in range(NODES):
+            shares[j, a] = test[a, j] if a else 1.0
     for k in range(len(near)):
         for s in range(near.shape[1]):
-            for c in range(width * near[k, s]):
+            if not near[k, s]:
+                continue
+            for c in range(width):
                 first, last = (slots[k] + 1) * each - (width - c) * size, c == width - 1
                 # The constant's features are the reference, and no part of the state.
-                _side_of(sides, k, s, features, first, 0 if last else n, last, test, values)
-                level = values[1, 0] + last * (margin[k, s] - ease)
-                for j in range(np.uint64(tests)):
-                    table[np.uint64(at) + j, np.uint64(ROW + c)] = values[2, j] + level
-            for i in range(np.uint64(at), np.uint64(at + tests * near[k, s])):
+                _side_of(sides, k, s, features, first, 0 if last else n, last, values)
+                level = values[1, 0]
+                for a in range(1, NODES):
+                    changes[a, np.uint64(c)] = values[1, a] - level
+                changes[0, np.uint64(c)] = level + last * (margin[k, s] - ease)
+            for j in range(tests):
+                combine(changes, None, NODES + ZERO, shares, j, ZERO, changes, ZERO, NODES + ZERO)
+                row = np.uint64(at + j)
                 for column in range(np.uint64(ROW)):
-                    table[i, column] = k * (column == KNOT)
-            if k and near[k, s] and near[k - 1, s] and sides.shape[1] == 1 and tests > 1:
+                    table[row, column] = k * (column == KNOT)
+                for column in range(np.uint64(width)):
+                    table[row, np.uint64(ROW) + column] = changes[NODES, column]
+            if k and near[k - 1, s] and sides.shape[1] == 1 and tests > 1:
                 table[at, KNOT] = -1  # The cell before ends in the same row.
-            at += tests * near[k, s]
+            at += tests
     return table
 
 
@@ -311,7 +309,11 @@ def excesses(z: Array, size: int, sides: Array, test: Array) -> tuple[Array, Arr
     for s in range(count):
         swing[s] = 0.0
         for k in range(cells):
-            _side_of(sides, k, s, z, k * size, sides.shape[3] - 1, np.bool_(True), test, values)
+            _side_of(sides, k, s, z, k * size, sides.shape[3] - 1, np.bool_(True), values)
+            level = spread(values[1, 0])
+            for column in range(0, NODES, LANES):
+                store(values, 0, column, fma(spread(-1.0), level, load(values, 1, column)))
+            combine(values, None, TWO, values, ZERO, ZERO, test, ZERO, np.int64(NODES))
             low, high = math.inf, -math.inf
             for a in range(NODES):
                 excess[k, s, a], low = values[1, a], min(low, values[1, a])
