@@ -141,7 +141,8 @@ class Bracket:
         if self.record is None or now[0] < 0.5 * self.record[0]:
             self.record = now if stalled or self.record else None
             return False
-        return now[1] >= self.record[1] + 4 or now[2] > 2 * self.record[2]
+        patience = 2 if now[0] < 100 * self.tol * abs(self.best.cost) else 1  # when nearly there
+        return now[1] >= self.record[1] + 4 * patience or now[2] > 2 * patience * self.record[2]
 
     def _cost(self, trial: Trial) -> float:
         return trial.running + self.cells.program.point_cost(trial.optimum)
