@@ -6,16 +6,24 @@ import hashlib
 import io
 import pickle
 from types import CellType, CodeType, FunctionType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from .checks import InputError
 
 
-def name_of(code: object) -> str:
-    return getattr(code, "__name__", type(code).__name__)
+class Stated(NamedTuple):
+    """A kernel or an offset that is the user's own, and what a file says of it."""
+
+    code: object
+    name: str
+    digest: str | None
+
+    @classmethod
+    def of(cls, code: object) -> Stated:
+        return cls(code, getattr(code, "__name__", type(code).__name__), _digest(code))
 
 
-def digest(code: object) -> str | None:
+def _digest(code: object) -> str | None:
     """Return what tells one lambda, or one instance of a class, from another, if anything does."""
     describer = _Describer(stream := io.BytesIO(), protocol=4)
     describer.fast = True  # so that the bytes do not depend on which parts are one object
@@ -26,18 +34,18 @@ def digest(code: object) -> str | None:
     return hashlib.sha256(stream.getvalue()).hexdigest()
 
 
-def matched(nodes: list[dict[str, Any]], stated: list[object]) -> dict[str, object]:
+def matched(nodes: list[dict[str, Any]], stated: list[Stated]) -> dict[str, object]:
     """Return the problem's code for each node: by its name, then its digest, and last its order."""
-    found, digests = {}, {id(code): digest(code) for code in stated}
+    found = {}
     for node in nodes:
         name = node["name"].rstrip("'")
-        namesakes = [code for code in stated if name_of(code) == name]
-        alike = [code for code in namesakes if digests[id(code)] == (node.get("digest") or "")]
+        namesakes = [each for each in stated if each.name == name]
+        alike = [each for each in namesakes if each.digest and each.digest == node.get("digest")]
         saved = [each for each in nodes if each["name"].rstrip("'") == name]
         if len(alike) == 1:
-            found[node["name"]] = alike[0]
+            found[node["name"]] = alike[0].code
         elif len(saved) == len(namesakes):
-            found[node["name"]] = namesakes[saved.index(node)]
+            found[node["name"]] = namesakes[saved.index(node)].code
         elif len(saved) < len(namesakes):
             raise InputError(
                 f"the file refers to code named {name}, and the problem has {len(namesakes)} of "

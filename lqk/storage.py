@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from .checks import InputError
-from .code_names import digest, matched, name_of
+from .code_names import Stated, matched
 from .descent.objective import Objective
 from .descent.result import Result
 from .rkhs import Function, identity
@@ -129,7 +129,7 @@ class _Graph:
     def __init__(self, root: object) -> None:
         self.nodes: list[dict[str, Any]] = []
         self.arrays: dict[str, Any] = {}
-        self.code: list[object] = []
+        self.code: list[Stated] = []
         self._places: dict[int, tuple[int, object]] = {}
         self._add(root)
 
@@ -159,9 +159,10 @@ class _Graph:
         if kind := _KIND_AT.get(f"{type(value).__module__}:{type(value).__name__}"):
             fields = {name: self._add(getattr(value, name)) for name in KINDS[kind][1].split()}
             return {"kind": kind, "fields": fields}
-        primes = sum(name_of(each) == name_of(value) for each in self.code)
-        self.code.append(value)
-        return {"kind": "code", "name": name_of(value) + "'" * primes, "digest": digest(value)}
+        stated = Stated.of(value)
+        primes = "'" * sum(each.name == stated.name for each in self.code)
+        self.code.append(stated)
+        return {"kind": "code", "name": stated.name + primes, "digest": stated.digest}
 
 
 def _build(

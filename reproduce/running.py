@@ -49,9 +49,10 @@ def bind(settings: Mapping[str, Any], *, nested: bool = False) -> Callable[..., 
         if key not in ("_target_", "_partial_", "_convert_"):
             arguments[key] = value
     try:
-        if nested and "label" not in inspect.signature(target).parameters:
+        signature = inspect.signature(target)
+        if nested and "label" not in signature.parameters:
             arguments.pop("label", None)  # a solver's or a problem's name in a comparison
-        inspect.signature(target).bind_partial(**arguments)
+        signature.bind_partial(**arguments)
     except TypeError as error:
         raise InputError(f"{settings['_target_']} {error}") from None
     return partial(target, **arguments)

@@ -276,8 +276,10 @@ class _Part:
             )
         units = np.outer(scale, scale)
         W = self.evaluate("GQG", np.zeros(1))[0]
-        step, cov = 2 / abs(poles).min() ** 0.5 / abs(poles).max() ** 0.5, np.zeros_like(F)
-        for _ in range(3):  # Later rounds restore the digits that slow or light damping costs.
+        step = 2 / abs(poles).min() ** 0.5 / abs(poles).max() ** 0.5
+        cov = gramian(F, W / units, step)
+        cov = (cov + cov.T) / 2
+        for _ in range(2):  # Refining restores the digits that slow or light damping costs.
             change, terms = F.astype(np.longdouble) @ cov, abs(F) @ abs(cov)
             residual = (change + change.T + W / units).astype(float)
             if (abs(residual) <= 2e-15 * (terms + terms.T)).all():

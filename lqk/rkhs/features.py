@@ -31,10 +31,8 @@ class FeatureKernel(Kernel):
     def gram(self, a: Array, b: Array) -> Array:
         return self.features(a) @ self.features(b).T
 
-    def exact_basis(self, points: Array) -> Basis:
+    def _dense_basis(self, points: Array) -> Basis:
         return FeatureBasis(self, dimension(points), self.features(points[:1]).shape[1])
-
-    _dense_basis = exact_basis
 
 
 @dataclass(frozen=True, eq=False)

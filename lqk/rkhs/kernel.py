@@ -55,7 +55,7 @@ class Kernel(ABC):
 
     def exact_basis(self, points: Array) -> Basis:
         """A basis that holds the sections at `points`, and grows to hold any others."""
-        return PivotedBasis.spanning(self, points)
+        return self._dense_basis(points)
 
     def _dense_basis(self, points: Array) -> Basis:
         """The same, with a design matrix that is held in full."""

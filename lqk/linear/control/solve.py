@@ -149,11 +149,10 @@ def solve_lq(
     if plan.gap is not None and plan.gap > tol:
         if plan.gap > 0.1 and not problem.start_weight:
             raise InputError("the cost has no minimum: with Pi0='diffuse' it falls without end")
+        remedy = ". If the bounds leave no room, widen them" if problem.side_labels else ""
         warnings.warn(
             f"rounding error keeps the gap at {plan.gap:.1e}, above tol; the plan is feasible, "
-            "and its lower bound holds"
-            + ". If the bounds leave no room, widen them"
-            * bool(problem.side_labels),
+            f"and its lower bound holds{remedy}",
             RuntimeWarning,
             stacklevel=2,
         )
